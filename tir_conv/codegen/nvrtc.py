@@ -1,0 +1,79 @@
+"""Compiles CUDA C with the NVRTC and headers that pip installed. Needs no driver and no system CUDA."""
+
+import atexit
+import functools
+import re
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+from cuda.bindings import nvrtc
+
+from tir_conv.errors import CompileError
+
+_LOCK = threading.Lock()  # compilations share the precompiled headers
+
+
+@dataclass(frozen=True)
+class Binary:
+    """What NVRTC made of one source file. The counts are ptxas's, for the hungriest kernel."""
+
+    ptx: str
+    cubin: bytes
+    registers: int
+    spilled_bytes: int
+
+
+def compile_cuda(source: str, arch: str) -> Binary:
+    """Compile `source` for an architecture such as `"sm_80"`."""
+    options = [f"-arch={arch}", *_common_options()]
+    with _LOCK:
+        _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, None, None)
+        try:
+            (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
+            log = _text(_read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))
+            if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+                raise CompileError(f"NVRTC cannot compile the kernel for {arch}:\n{log[:2000]}")
+            return Binary(
+                ptx=_text(_read(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)),
+                cubin=_read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
+                registers=_largest(r"Used (\d+) registers", log),
+                spilled_bytes=_largest(r"(\d+) bytes spill stores", log),
+            )
+        finally:
+            nvrtc.nvrtcDestroyProgram(program)
+
+
+@functools.cache
+def _common_options() -> tuple[str, ...]:
+    include = metadata.distribution("nvidia-cuda-runtime").locate_file("nvidia/cu13/include")
+    headers = tempfile.mkdtemp(prefix="tir_conv-pch-")
+    atexit.register(shutil.rmtree, headers, ignore_errors=True)
+    return (
+        "-default-device",
+        f"-I{include}",
+        f"-I{include}/cccl",
+        "--ptxas-options=-v",
+        # Parsing the CUDA headers is most of a compilation, so do it once a process.
+        "-pch",
+        f"--pch-dir={headers}",
+        "--pch-messages=false",
+    )
+
+
+def _read(program: Any, get_size: Callable[..., Any], get: Callable[..., Any]) -> bytes:
+    data = bytearray(get_size(program)[1])
+    get(program, data)
+    return bytes(data)
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace").rstrip("\0")
+
+
+def _largest(pattern: str, log: str) -> int:
+    return max(map(int, re.findall(pattern, log)), default=0)
