@@ -1,0 +1,10 @@
+"""Runs PTX on the CPU, stops at undefined behaviour, and counts what the kernel did.
+
+`parser` reads the text, `program` decodes and orders it, and `scheduler` steps a `machine` through it.
+docs/interpreter.md is the manual.
+"""
+
+from tir_conv.runtime.ptx.counters import Counters
+from tir_conv.runtime.ptx.launcher import launch
+
+__all__ = ["Counters", "launch"]
