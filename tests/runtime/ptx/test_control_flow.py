@@ -157,6 +157,12 @@ def test_an_endless_loop_is_stopped(cuda, monkeypatch):
     kernel.faults(flags, cause="endless loop", at="", where=(1, 5), grid=2)
 
 
+def test_a_trap_is_a_fault(cuda):
+    kernel = cuda("int who", "if (tid == who) __trap();")
+    kernel(32)
+    kernel.faults(6, cause="trapped", at="trap", where=(0, 6))
+
+
 def test_a_register_is_poison_in_threads_that_did_not_write_it(assembly):
     out = np.zeros(32, np.float32)
     body = "setp.lt.u32 %p0, %t, 8; @%p0 mov.f32 %r0, 1.5; mad.wide.u32 %d0, %t, 4, %a0; st.f32 [%d0], %r0;"

@@ -90,6 +90,17 @@ def test_out_of_bounds(cuda, body, at, buffer, slip):
     kernel.faults(ints(32), ints(32), slip, cause=cause, at=at, where=(2, 7), grid=4, shared=128)
 
 
+def test_an_address_that_a_whole_block_shares(cuda):
+    kernel = cuda(
+        "char *in, int *out, int step", "if (tid >= 40) out[tid] = *(int *)(in + blockIdx.x * step);"
+    )
+    out, shape = ints(96), {"grid": 3, "block": 96}
+    assert kernel(np.full(3, -1, np.int32), out, 4, **shape).global_load_sectors == 3 * 2
+    assert out.tolist() == [*range(40)] + [-1] * 56
+    kernel.faults(ints(3), out, 8, cause="out-of-bounds", at="ld.global", where=(2, 40), **shape)
+    kernel.faults(ints(3), out, 2, cause="misaligned", at="ld.global", where=(1, 40), **shape)
+
+
 def test_a_vector_that_straddles_the_end_and_a_null_pointer(cuda):
     kernel = cuda("int4 *out", "out[tid] = make_int4(1, 2, 3, 4);")
     kernel(ints(128))

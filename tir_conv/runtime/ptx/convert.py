@@ -16,6 +16,8 @@ _TO_WHOLE = {f"{name}i": ROUNDINGS[name] for name in ("rn", "rz", "rm", "rp")}
 @OPCODES.define("cvt")
 def _convert(decoder: Decoder) -> Operation:
     target, source = decoder.type(), decoder.type()
+    if target == F32 and source.name in ("f16", "bf16") and not decoder.modifiers:
+        return decoder.compute(lambda a: a.astype(np.float32), source)  # exact, and in many inner loops
     if target.is_float:
         return _to_float(decoder, target, source)
     if source.is_float:

@@ -62,6 +62,12 @@ def simplify(mask: Mask) -> Mask:
     return EVERYONE if mask.all() else collapse(mask)
 
 
+def count_warps(mask: Mask, blocks: int, threads: int) -> int:
+    """How many warps have a thread in `mask`."""
+    warps = mask if mask.shape[1] == 1 else np.packbits(mask).view(np.uint32)
+    return int(np.count_nonzero(warps)) * blocks * (threads // WARP) // warps.size
+
+
 def unpack(value: Array, dtype: Any) -> Array:
     """Split each element into narrower ones along a new last axis, lowest bits first."""
     return value[..., None].view(dtype)

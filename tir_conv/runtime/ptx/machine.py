@@ -5,7 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from tir_conv.runtime.ptx.counters import Counters
-from tir_conv.runtime.ptx.lanes import WARP, Array, Dim3, Mask, by_warp, collapse, expand, simplify
+from tir_conv.runtime.ptx.lanes import (
+    WARP,
+    Array,
+    Dim3,
+    Mask,
+    by_warp,
+    collapse,
+    count_warps,
+    expand,
+    simplify,
+)
 from tir_conv.runtime.ptx.memory import Buffer, Memory, padded
 from tir_conv.runtime.ptx.races import RaceDetector
 
@@ -89,10 +99,7 @@ class Machine:
         return int(np.count_nonzero(mask)) * self.blocks * self.threads // mask.size
 
     def count_warps(self, mask: Mask) -> int:
-        """How many warps have a thread in `mask`."""
-        if mask.shape[1] == 1:
-            return self.count_threads(mask) // WARP
-        return int(np.count_nonzero(np.packbits(mask).view(np.uint32))) * self.blocks // len(mask)
+        return count_warps(mask, self.blocks, self.threads)
 
     def ballot(self, mask: Mask) -> Array:
         """For each thread, the bit set of the lanes of its warp that are in `mask`."""

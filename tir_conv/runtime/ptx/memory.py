@@ -9,7 +9,7 @@ import numpy as np
 
 from tir_conv.runtime.ptx.counters import Counters, count_sectors, count_wavefronts
 from tir_conv.runtime.ptx.datatypes import POISON
-from tir_conv.runtime.ptx.lanes import Array, Fault, Mask, at, collapse, expand, first
+from tir_conv.runtime.ptx.lanes import Array, Fault, Mask, at, collapse, count_warps, expand, first
 from tir_conv.runtime.ptx.races import RaceDetector, Touch
 
 # Where each space lies among the generic addresses.
@@ -108,21 +108,23 @@ class Memory:
             items[slots] = values
 
     def _locate(self, access: Access) -> Iterator[tuple[Buffer, Array, Mask]]:
-        """Split an access by buffer. Nearly always there is one. Inactive threads get offset 0."""
+        """Split an access by buffer. Nearly always there is one. Even inactive threads get valid offsets."""
         mask = access.mask
         while True:
             thread = first(mask)
             address = at(access.addresses, *thread) + WINDOWS[access.space]
             buffer = self._buffer_at(address, access, thread)
             offsets = access.addresses - np.uint64(buffer.start - WINDOWS[access.space])
-            if mask.size > 1:
+            # Inactive threads may hold wild addresses, unless they hold the same as the active ones.
+            if len(mask) > 1 or min(mask.size, offsets.shape[1]) > 1:
                 offsets = offsets * mask
             if offsets.max() <= buffer.size - access.size:
-                yield buffer, _aligned(offsets, access.size, buffer), mask
+                yield buffer, _aligned(offsets, mask, access.size, buffer), mask
                 return
             outside = offsets > buffer.size - access.size
-            yield buffer, _aligned(offsets * ~outside, access.size, buffer), mask & ~outside
-            mask = outside
+            inside = mask & ~outside
+            yield buffer, _aligned(offsets * inside, inside, access.size, buffer), inside
+            mask = mask & outside
 
     def _buffer_at(self, address: int, access: Access, thread: tuple[int, int]) -> Buffer:
         index = bisect.bisect(self._borders, address) - 1
@@ -148,17 +150,18 @@ class Memory:
         return Touch(offsets + buffer.shadow_start, access.size, mask, access.line, access.owners)
 
     def _sectors(self, offsets: Array, mask: Mask) -> int:
-        offsets = expand(offsets, len(offsets), self._threads)
+        if offsets.shape[1] == 1:  # a broadcast
+            return count_warps(mask, self._blocks, self._threads)
         return count_sectors(offsets, mask) * self._blocks // len(offsets)
 
     def _full(self, value: Array) -> Array:
         return expand(value, self._blocks, self._threads)
 
 
-def _aligned(offsets: Array, size: int, buffer: Buffer) -> Array:
+def _aligned(offsets: Array, mask: Mask, size: int, buffer: Buffer) -> Array:
     offsets = offsets.view(np.int64)
     if np.bitwise_or.reduce(offsets, axis=None) % size:
-        thread = first(offsets % size != 0)
+        thread = first(mask & (offsets % size != 0))
         cause = f"misaligned access: {size} bytes at offset {at(offsets, *thread)} of {buffer.name}"
         raise Fault(cause, *thread)
     return offsets

@@ -43,7 +43,11 @@ class _Cells:
         return shadow.reshape(-1, self.touch.size).take(self.slots, axis=0)
 
     def set(self, shadow: Array, value: Array | int) -> None:
-        shadow.reshape(-1, self.touch.size)[self.slots] = value
+        # Scattering whole accesses as opaque items is several times quicker than scattering rows.
+        rows = np.empty((np.size(value) // self.touch.size or 1, self.touch.size), shadow.dtype)
+        rows[:] = value
+        item = f"V{rows[0].nbytes}"
+        shadow.view(item)[self.slots] = rows.view(item)[:, 0]
 
     def owners(self) -> Array:
         """The thread that accesses each byte."""

@@ -6,7 +6,7 @@ from tir_conv.runtime.ptx.machine import Machine
 from tir_conv.runtime.ptx.program import Program, Step
 
 STEP_BUDGET = 10_000_000
-"""For the blocks that run together. The longest convolutions take under a tenth of it."""
+"""For the blocks that run together. A scalar ResNet-50 layer takes a few hundred thousand."""
 
 
 class Scheduler:

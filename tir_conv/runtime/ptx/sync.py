@@ -1,4 +1,4 @@
-"""Barriers, and the instructions by which the lanes of a warp exchange registers."""
+"""Barriers, traps, and the instructions by which the lanes of a warp exchange registers."""
 
 import numpy as np
 
@@ -113,6 +113,11 @@ def _vote(decoder: Decoder) -> Operation:
         write(machine, results[mode])
 
     return vote
+
+
+@OPCODES.define("trap")
+def _trap(decoder: Decoder) -> Operation:
+    return lambda machine: forbid(machine.mask, "the kernel trapped")
 
 
 @OPCODES.define("activemask")
