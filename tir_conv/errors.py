@@ -29,5 +29,16 @@ class DatabaseError(Error):
     """A tuning database cannot be read or written."""
 
 
+class FormatError(Error):
+    """A saved kernel is damaged, or comes from a newer version."""
+
+
 class NoGpuWarning(UserWarning):
     """There is no suitable GPU, so a kernel is interpreted or a time is estimated."""
+
+
+def cause_of(error: BaseException) -> str:
+    """What a TVM error says, without the program and the stack that it prints."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    message = next((line for line in lines if line.startswith("Error message:")), lines[0] if lines else "")
+    return message.removeprefix("Error message:").strip()[:400] or type(error).__name__

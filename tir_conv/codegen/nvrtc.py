@@ -15,6 +15,7 @@ from cuda.bindings import nvrtc
 
 from tir_conv.errors import CompileError
 
+_SLOW_HEADERS = ("cuda/std/cstdint", "cuda/std/type_traits", "cuda_fp16.h", "cuda_bf16.h", "cuda_fp8.h", "mma.h")
 _LOCK = threading.Lock()  # compilations share the precompiled headers
 
 
@@ -31,13 +32,14 @@ class Binary:
 def compile_cuda(source: str, arch: str) -> Binary:
     """Compile `source` for an architecture such as `"sm_80"`."""
     options = [f"-arch={arch}", *_common_options()]
+    source = _with_includes_first(source)
     with _LOCK:
         _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, None, None)
         try:
             (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
             log = _text(_read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))
             if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-                raise CompileError(f"NVRTC cannot compile the kernel for {arch}:\n{log[:2000]}")
+                raise CompileError(f"NVRTC cannot compile the kernel for {arch}: {_errors(log)}")
             return Binary(
                 ptx=_text(_read(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)),
                 cubin=_read(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
@@ -46,6 +48,12 @@ def compile_cuda(source: str, arch: str) -> Binary:
             )
         finally:
             nvrtc.nvrtcDestroyProgram(program)
+
+
+def _with_includes_first(source: str) -> str:
+    """NVRTC precompiles only the headers above the first declaration, and TVM scatters its own."""
+    lines = [f"#include <{header}>\n" for header in _SLOW_HEADERS if f"#include <{header}>" in source]
+    return "".join(lines) + "#pragma nv_hdrstop\n" + source
 
 
 @functools.cache
@@ -73,6 +81,10 @@ def _read(program: Any, get_size: Callable[..., Any], get: Callable[..., Any]) -
 
 def _text(data: bytes) -> str:
     return data.decode(errors="replace").rstrip("\0")
+
+
+def _errors(log: str) -> str:
+    return "; ".join([line for line in log.splitlines() if "error" in line][:5]) or log[:500]
 
 
 def _largest(pattern: str, log: str) -> int:

@@ -107,6 +107,12 @@ def integer_cases():
     yield "cvt.s32.s8", "s32 u32", lambda a: (a & 255 ^ 128) - 128
     yield "mul24.hi.u32", "u32 u32 u32", lambda a, b: a % 2**24 * (b % 2**24) >> 16
     yield "dp4a.s32.u32", words, dot
+    yield "dp2a.lo.u32.u32", words, lambda a, b, c: a % 2**16 * (b & 255) + (a >> 16) * (b >> 8 & 255) + c
+    yield (
+        "dp2a.hi.s32.u32",
+        words,
+        lambda a, b, c: ((a % 2**16 ^ 2**15) - 2**15) * (b >> 16 & 255) + ((a >> 16 ^ 2**15) - 2**15) * (b >> 24) + c,
+    )
     yield "prmt.b32", words, permute
     yield "lop3.b32 {0}, {1}, {2}, {3}, 0x6A", words, lambda a, b, c: a & b ^ c
     yield "shf.l.wrap.b32", "u32 u32 u32 count", lambda a, b, n: (b << 32 | a) << n % 32 >> 32

@@ -134,6 +134,20 @@ def _dot_product(decoder: Decoder) -> Operation:
     return decoder.compute(function, U32, U32, S32)
 
 
+@OPCODES.define("dp2a")
+def _dot_product_of_halves(decoder: Decoder) -> Operation:
+    """Two 16-bit values times two of four bytes. NVRTC does small index arithmetic with it."""
+    half = slice(0, 2) if decoder.require("lo", "hi") == "lo" else slice(2, 4)
+    left = np.int16 if decoder.require("s32", "u32") == "s32" else np.uint16
+    right = np.int8 if decoder.require("s32", "u32") == "s32" else np.uint8
+
+    def function(a: Array, b: Array, c: Array) -> Array:
+        products = np.multiply(unpack(a, left), unpack(b, right)[..., half], dtype=np.int32)
+        return products.sum(axis=-1, dtype=np.int32) + c
+
+    return decoder.compute(function, U32, U32, S32)
+
+
 @OPCODES.define("shl", "shr")
 def _shift(decoder: Decoder) -> Operation:
     shift = np.left_shift if decoder.name == "shl" else np.right_shift

@@ -1,0 +1,174 @@
+"""PTX's `mma.sync` with `ldmatrix`: each lane holds known elements and computes its own addresses."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from tvm import tirx
+
+from tir_conv import tir
+from tir_conv.dtypes import size_of
+from tir_conv.intrinsics.instruction import ROLES, SHORT_NAMES, Instruction, Load, Role
+
+LANES = 32
+CORE_ROWS = 8
+LDMATRIX_CORES = 4  # the most that one ldmatrix reads
+
+
+@dataclass(frozen=True)
+class LaneLayout:
+    """Which lane holds which element of a fragment.
+
+    A fragment is a grid of cores, numbered down its columns. A core has eight rows, and four
+    consecutive lanes share a row, each holding `run` neighbouring elements of it.
+    """
+
+    rows: int
+    columns: int
+    run: int
+
+    @property
+    def per_lane(self) -> int:
+        return self.rows * self.columns // LANES
+
+    @property
+    def cores(self) -> int:
+        return self.per_lane // self.run
+
+    def core_origin(self, core: Any) -> tuple[Any, Any]:
+        cores_down = self.rows // CORE_ROWS
+        return core % cores_down * CORE_ROWS, core // cores_down * 4 * self.run
+
+    def position(self, lane: Any, element: Any) -> tuple[Any, Any]:
+        row, column = self.core_origin(element // self.run)
+        return row + lane // 4, column + lane % 4 * self.run + element % self.run
+
+
+@dataclass(frozen=True)
+class Mma(Instruction):
+    family = "mma"
+    # Not TVM's "warp" scope, whose lowering fails once subexpression elimination has touched an index.
+    scopes: ClassVar = {"a": "local", "b": "local", "c": "local"}
+    operand_scope = sums_scope = "shared.dyn"
+    can_swizzle = True
+    tile_alignment = 1
+
+    def operand_layout(self, role: Role) -> LaneLayout:
+        return LaneLayout(self.extent(role), self.depth, run=4 // size_of(self.stored_dtype))
+
+    @property
+    def accumulator_layout(self) -> LaneLayout:
+        return LaneLayout(self.m, self.n, run=2)
+
+    def spans(self, role: Role, transposed: bool) -> tuple[int, ...]:
+        most = LDMATRIX_CORES // self.operand_layout(role).cores if self._has_ldmatrix(transposed) else 1
+        return tuple(span for span in (1, 2, 4) if span <= most)
+
+    def load_instructions(self, load: Load) -> int:
+        return 1 if self._has_ldmatrix(load.transposed) else self.operand_layout(load.role).per_lane
+
+    def emit_fill(self, c: tirx.Buffer) -> tirx.Stmt:
+        i, zero = tirx.Var("i", "int32"), tirx.const(0, self.accumulator)
+        fill = tirx.BufferStore(c, zero, _own(c, i))
+        return tir.loop(i, self.accumulator_layout.per_lane, fill, tirx.ForKind.UNROLLED)
+
+    def emit_load(self, load: Load, fragments: tirx.Buffer, tile: tirx.Buffer) -> tirx.Stmt:
+        layout = self.operand_layout(load.role)
+        if self._has_ldmatrix(load.transposed):
+            return _each_lane(lambda lane: _ldmatrix(layout, load, fragments, tile, lane))
+
+        def gather(lane: tirx.Var, i: tirx.Expr) -> tirx.Stmt:
+            return tirx.BufferStore(fragments, tile[layout.position(lane, i)[::-1]], _own(fragments, i))
+
+        return _each_element(layout, gather, tirx.ForKind.UNROLLED)
+
+    def emit_multiply(self, a: tirx.Buffer, b: tirx.Buffer, c: tirx.Buffer) -> tirx.Stmt:
+        counts = [self.accumulator_layout.per_lane * size_of(self.accumulator) // 4]
+        counts += [self.operand_layout(role).cores for role in ROLES]
+        sums, first, second = _register_lists(counts)
+        types = ".".join(SHORT_NAMES[t] for t in (self.accumulator, self.dtype, self.dtype, self.accumulator))
+        word, constraint = ("float", "+f") if self.accumulator == "float32" else ("unsigned", "+r")
+        inputs = [_operands("r", "unsigned", name, count) for name, count in zip("ab", counts[1:], strict=True)]
+        return tir.call_cuda(
+            f"tir_conv_{self.name}",
+            {"void* c": _address(c), "const void* a": _address(a), "const void* b": _address(b)},
+            f'asm("mma.sync.aligned.m{self.m}n{self.n}k{self.k}.row.col.{types} "',
+            f'    "{sums}, {first}, {second}, {sums};"',
+            f"    : {_operands(constraint, word, 'c', counts[0])}",
+            f"    : {inputs[0]},",
+            f"      {inputs[1]});",
+        )
+
+    def emit_store(self, c: tirx.Buffer, tile: tirx.Buffer) -> tirx.Stmt:
+        layout = self.accumulator_layout
+
+        def store(lane: tirx.Var, i: tirx.Expr) -> tirx.Stmt:
+            return tirx.BufferStore(tile, tirx.BufferLoad(c, _own(c, i)), list(layout.position(lane, i)))
+
+        return _each_element(layout, store, tirx.ForKind.VECTORIZED)
+
+    def _has_ldmatrix(self, transposed: bool) -> bool:
+        """`ldmatrix` transposes 16-bit elements only."""
+        return not transposed or size_of(self.stored_dtype) == 2
+
+
+def _ldmatrix(
+    layout: LaneLayout, load: Load, fragments: tirx.Buffer, tile: tirx.Buffer, lane: tirx.Var
+) -> tirx.Stmt:
+    """Each eight lanes give the addresses of one core's rows."""
+    cores = layout.cores * load.span
+    core = lane // CORE_ROWS % cores
+    outer, inner = layout.core_origin(core % layout.cores)
+    outer += core // layout.cores * layout.rows
+    row, column = (inner, outer) if load.transposed else (outer, inner)
+    offset = (row + lane % CORE_ROWS) * tile.strides[0] + column
+    source = tile.access_ptr("r", offset=offset, extent=4 * layout.run)
+    shape = f"x{cores}{'.trans' * load.transposed}"
+    return tir.call_cuda(
+        f"tir_conv_ldmatrix_{shape.replace('.', '_')}",
+        {"void* fragments": _address(fragments), "const void* row": source},
+        f'asm volatile("ldmatrix.sync.aligned.m8n8.{shape}.shared.b16 {_register_lists([cores])[0]}, [%{cores}];"',
+        f"    : {_operands('=r', 'unsigned', 'fragments', cores)}",
+        '    : "r"((unsigned)__cvta_generic_to_shared(row)) : "memory");',
+    )
+
+
+def _own(fragment: tirx.Buffer, element: Any) -> list[tirx.Expr]:
+    """The index of a lane's own element.
+
+    The buffer has the shape of the whole warp's fragments. A lane packs its share at the start of it.
+    """
+    return [tirx.const(0, "int32"), fragment.elem_offset // LANES - fragment.elem_offset + element]
+
+
+def _address(fragment: tirx.Buffer) -> tirx.Expr:
+    return tirx.address_of(tirx.BufferLoad(fragment, _own(fragment, 0)))
+
+
+def _register_lists(counts: Sequence[int]) -> list[str]:
+    """`{%0, %1}`, `{%2}` for counts of 2 and 1."""
+    numbers = itertools.count()
+    return ["{" + ", ".join(f"%{next(numbers)}" for _ in range(count)) + "}" for count in counts]
+
+
+def _operands(constraint: str, word: str, pointer: str, count: int) -> str:
+    return ", ".join(f'"{constraint}"((({word}*){pointer})[{i}])' for i in range(count))
+
+
+def _each_lane(body: Callable[[tirx.Var], tirx.Stmt]) -> tirx.Stmt:
+    lane = tirx.Var("lane", "int32")
+    thread = tirx.IterVar(None, tirx.Var("thread", "int32"), tirx.IterVar.ThreadIndex, "threadIdx.x")
+    return tirx.For(lane, 0, LANES, tirx.ForKind.THREAD_BINDING, body(lane), thread)
+
+
+def _each_element(
+    layout: LaneLayout, body: Callable[[tirx.Var, tirx.Expr], tirx.Stmt], within_run: tirx.ForKind
+) -> tirx.Stmt:
+    core, i = tirx.Var("core", "int32"), tirx.Var("i", "int32")
+
+    def elements(lane: tirx.Var) -> tirx.Stmt:
+        run = tir.loop(i, layout.run, body(lane, core * layout.run + i), within_run)
+        return tir.loop(core, layout.cores, run, tirx.ForKind.UNROLLED)
+
+    return _each_lane(elements)

@@ -1,0 +1,147 @@
+"""Turns an instruction's record into TVM `TensorIntrin`s: fill, load, multiply and store.
+
+What each one means is written once, here. What it emits comes from the record.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tvm import ir, s_tir, tirx
+
+from tir_conv import tir
+from tir_conv.intrinsics.instruction import ROLES, Instruction, Load
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a block spells `c + a * b`. TVM matches an intrinsic's expression to the letter."""
+
+    b_first: bool
+    sum_last: bool
+
+
+def fill_name(instruction: Instruction) -> str:
+    return f"tir_conv.{instruction.name}.fill"
+
+
+def load_name(instruction: Instruction, load: Load) -> str:
+    return f"tir_conv.{instruction.name}.load_{load.role}_x{load.span}{'_transposed' * load.transposed}"
+
+
+def multiply_name(instruction: Instruction, form: Form) -> str:
+    product = "ba" if form.b_first else "ab"
+    return f"tir_conv.{instruction.name}.multiply_{f'{product}_c' if form.sum_last else f'c_{product}'}"
+
+
+def store_name(instruction: Instruction) -> str:
+    return f"tir_conv.{instruction.name}.store"
+
+
+def register(instruction: Instruction) -> None:
+    _register_fill(instruction)
+    _register_store(instruction)
+    for role, transposed in itertools.product(ROLES, (False, True)):
+        for span in instruction.spans(role, transposed):
+            _register_load(instruction, Load(role, transposed, span))
+    for b_first, sum_last in itertools.product((False, True), repeat=2):
+        _register_multiply(instruction, Form(b_first, sum_last))
+
+
+@dataclass(frozen=True)
+class _Tile:
+    name: str
+    shape: tuple[int, int]
+    dtype: str
+    scope: str
+
+    def buffer(self, strided: bool) -> tirx.Buffer:
+        strides = [tirx.Var("row_stride", "int32"), tirx.Var("column_stride", "int32")] if strided else None
+        return tirx.decl_buffer(
+            self.shape, self.dtype, self.name, strides=strides, scope=self.scope, offset_factor=1
+        )
+
+
+def _accumulator(instruction: Instruction) -> _Tile:
+    return _Tile("c", (instruction.m, instruction.n), instruction.accumulator, instruction.scopes["c"])
+
+
+def _fragments(instruction: Instruction, load: Load) -> _Tile:
+    shape = (instruction.extent(load.role) * load.span, instruction.depth)
+    return _Tile(load.role, shape, instruction.stored_dtype, instruction.scopes[load.role])
+
+
+def _register_fill(instruction: Instruction) -> None:
+    c, zero = _accumulator(instruction), tirx.const(0, instruction.accumulator)
+    meaning = lambda c, i, j: tirx.BufferStore(c, zero, [i, j])  # noqa: E731
+    _register(fill_name(instruction), [c], c.shape, meaning, instruction.emit_fill)
+
+
+def _register_store(instruction: Instruction) -> None:
+    c = _accumulator(instruction)
+    tile = _Tile("tile", c.shape, c.dtype, instruction.sums_scope)
+    meaning = lambda c, tile, i, j: tirx.BufferStore(tile, c[i, j], [i, j])  # noqa: E731
+    _register(store_name(instruction), [c, tile], c.shape, meaning, instruction.emit_store)
+
+
+def _register_load(instruction: Instruction, load: Load) -> None:
+    fragments = _fragments(instruction, load)
+    rows, depth = fragments.shape
+    shape = (depth, rows) if load.transposed else (rows, depth)
+
+    def meaning(fragments: tirx.Buffer, tile: tirx.Buffer, i: tirx.Var, k: tirx.Var) -> tirx.BufferStore:
+        return tirx.BufferStore(fragments, tile[k, i] if load.transposed else tile[i, k], [i, k])
+
+    tiles = [fragments, _Tile("tile", shape, fragments.dtype, instruction.operand_scope)]
+    name = load_name(instruction, load)
+    _register(name, tiles, fragments.shape, meaning, lambda *buffers: instruction.emit_load(load, *buffers))
+
+
+def _register_multiply(instruction: Instruction, form: Form) -> None:
+    def meaning(a: tirx.Buffer, b: tirx.Buffer, c: tirx.Buffer, *index: tirx.Var) -> tirx.BufferStore:
+        i, j, k = index
+        first, second = (b[j, k], a[i, k]) if form.b_first else (a[i, k], b[j, k])
+        term = tir.product(first, second, instruction.dtype, instruction.accumulator)
+        return tirx.BufferStore(c, term + c[i, j] if form.sum_last else c[i, j] + term, [i, j])
+
+    tiles = [*(_fragments(instruction, Load(role, False, 1)) for role in ROLES), _accumulator(instruction)]
+    extents = (instruction.m, instruction.n, instruction.depth)
+    _register(multiply_name(instruction, form), tiles, extents, meaning, instruction.emit_multiply)
+
+
+def _register(
+    name: str,
+    tiles: Sequence[_Tile],
+    extents: Sequence[int],
+    meaning: Callable[..., tirx.BufferStore],
+    emit: Callable[..., tirx.Stmt],
+) -> None:
+    """`meaning` takes the buffers and one index for each extent, of which a third is summed over."""
+    functions = []
+    for is_implementation in (False, True):
+        buffers = [tile.buffer(strided=is_implementation) for tile in tiles]
+        indices = [tirx.Var(f"v{axis}", "int32") for axis in "ijk"[: len(extents)]]
+        store = meaning(*buffers, *indices)
+        body = emit(*buffers) if is_implementation else _loop_nest(store, indices, extents)
+        reads = [_whole(load.source) for load in _reads(store)]
+        root = s_tir.SBlock([], reads, [_whole(store.buffer)], "root", body)
+        functions.append(tirx.PrimFunc(buffers, s_tir.SBlockRealize([], True, root)).with_attr("s_tir", True))
+    s_tir.TensorIntrin.register(name, *functions, override=True)
+
+
+def _reads(store: tirx.BufferStore) -> list[ir.TensorLoad]:
+    """One load of each buffer, in the order that a scheduled block lists them: the accumulator first."""
+    loads = {load.source: load for load in tir.loads(store.value)}
+    return sorted(loads.values(), key=lambda load: not load.source.same_as(store.buffer))
+
+
+def _whole(buffer: tirx.Buffer) -> ir.TensorRegion:
+    return tirx.BufferRegion(buffer, [ir.Range(0, size) for size in buffer.shape])
+
+
+def _loop_nest(store: tirx.BufferStore, indices: Sequence[tirx.Var], extents: Sequence[int]) -> tirx.Stmt:
+    kinds = (tirx.IterVar.DataPar, tirx.IterVar.DataPar, tirx.IterVar.CommReduce)
+    axes = [tirx.IterVar((0, n), v, kind) for v, n, kind in zip(indices, extents, kinds, strict=False)]
+    reads = [tir.point(load.source, load.indices) for load in _reads(store)]
+    block = s_tir.SBlock(axes, reads, [tir.point(store.buffer, store.indices)], "element", store)
+    return tir.block_in_loops(block)

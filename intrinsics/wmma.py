@@ -1,0 +1,49 @@
+"""CUDA's WMMA: whole-tile loads and stores, with a lane layout that only the compiler knows."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from tvm import tirx
+
+from tir_conv.dtypes import size_of
+from tir_conv.intrinsics.instruction import Instruction, Load
+
+
+@dataclass(frozen=True)
+class Wmma(Instruction):
+    family = "wmma"
+    scopes: ClassVar = {"a": "wmma.matrix_a", "b": "wmma.matrix_b", "c": "wmma.accumulator"}
+    operand_scope = "shared.dyn"
+    # In one scope TVM would give the sums an operand's buffer, then refuse a pointer of another type to it.
+    sums_scope = "shared"
+    can_swizzle = False
+    tile_alignment = 32
+
+    def load_instructions(self, load: Load) -> int:
+        # The compiler uses ldmatrix where that can deliver the layout, and else loads each element.
+        by_element = load.transposed and size_of(self.dtype) != 2
+        return self.extent(load.role) * self.k // 32 if by_element else max(1, self.extent(load.role) // 16)
+
+    def emit_fill(self, c: tirx.Buffer) -> tirx.Stmt:
+        return tirx.Evaluate(tirx.tvm_fill_fragment(*self._fragment(c), tirx.const(0, self.accumulator)))
+
+    def emit_load(self, load: Load, fragments: tirx.Buffer, tile: tirx.Buffer) -> tirx.Stmt:
+        # WMMA thinks of b as [k, n], so its rows are our columns.
+        order = "row_major" if load.transposed == (load.role == "b") else "col_major"
+        source = (tile.access_ptr("r"), tile.strides[0], order)
+        return tirx.Evaluate(tirx.tvm_load_matrix_sync(*self._fragment(fragments), *source))
+
+    def emit_multiply(self, a: tirx.Buffer, b: tirx.Buffer, c: tirx.Buffer) -> tirx.Stmt:
+        operands = [part for buffer in (c, a, b, c) for part in (buffer.data, _index(buffer))]
+        return tirx.Evaluate(tirx.tvm_mma_sync(*operands))
+
+    def emit_store(self, c: tirx.Buffer, tile: tirx.Buffer) -> tirx.Stmt:
+        destination = (tile.access_ptr("w"), tile.strides[0], "row_major")
+        return tirx.Evaluate(tirx.tvm_store_matrix_sync(*self._fragment(c), *destination))
+
+    def _fragment(self, buffer: tirx.Buffer) -> tuple[Any, ...]:
+        return buffer.data, self.m, self.n, self.k, _index(buffer)
+
+
+def _index(fragment: tirx.Buffer) -> tirx.Expr:
+    return fragment.elem_offset // (fragment.shape[0] * fragment.shape[1])

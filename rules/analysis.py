@@ -1,0 +1,146 @@
+"""Learns what a block computes from its access pattern, never from its name."""
+
+import math
+from collections.abc import Sequence
+
+from tvm import ir, s_tir, tirx
+from tvm.s_tir import Schedule
+from tvm.s_tir.schedule import SBlockRV
+
+from tir_conv import annotations, tir
+from tir_conv.dtypes import size_of
+from tir_conv.errors import ScheduleError
+from tir_conv.intrinsics.instruction import ROLES
+from tir_conv.intrinsics.tensor_intrins import Form
+from tir_conv.rules import fusion, pattern
+from tir_conv.rules.gemm import OUTER_AXIS, Gemm, Part
+from tir_conv.rules.memory import Footprint
+
+
+def analyse(sch: Schedule, block: SBlockRV, batch: int = 1) -> Gemm:
+    """The block as a GEMM, counting a symbolic batch as `batch`. The schedule is left as it is."""
+    conv = sch.get(block)
+    found = pattern.match(conv)
+    iterators = pattern.Iterators(conv, found.factors, batch)
+    values = [_read_from_global(sch, block, factor) for factor in found.factors]
+    inputs = [Footprint(_largest_first(tir.guarded_loads(value)), iterators, batch) for value in values]
+    stored, output = _written_to_global(sch, block, iterators, batch)
+
+    shared, own, summed = _classify(conv, found, iterators)
+    b_first = _least_stride(output, own[0]) < _least_stride(output, own[1])
+    order = (1, 0) if b_first else (0, 1)
+    sizes = [size_of(tir.dtype_of(factor)) for factor in found.factors]
+    parts = {
+        "g": output.in_memory_order(shared),
+        "m": output.in_memory_order(own[order[0]]),
+        "n": output.in_memory_order(own[order[1]]),
+        "k": _order_of_summation(summed, own, inputs, sizes),
+    }
+    operands = {}
+    for role, i in zip(ROLES, order, strict=True):
+        axes = {axis: parts[axis] for axis in ("g", OUTER_AXIS[role], "k")}
+        is_copy = tir.as_copy(values[i]) is not None
+        operands[role] = inputs[i].describe(tir.dtype_of(found.factors[i]), axes, is_copy)
+    return Gemm(
+        parts=parts,
+        operands=operands,
+        output=output.describe(stored, {axis: parts[axis] for axis in "gmn"}, is_copy=False),
+        output_order="".join(sorted("gmn", key=lambda a: _least_stride(output, parts[a]), reverse=True)),
+        form=Form(b_first, found.sum_last),
+        dtype=_multiplied_as(conv, found),
+        accumulator=tir.dtype_of(found.term),
+        why_no_matrix_product=_why_no_matrix_product(conv, found),
+    )
+
+
+def _classify(
+    conv: s_tir.SBlock, found: pattern.SumOfProducts, iterators: pattern.Iterators
+) -> tuple[list[Part], list[list[Part]], list[Part]]:
+    """The parts that index both factors and the output, each factor's own, and the summed ones."""
+    first, second = (iterators.parts_in(factor) for factor in found.factors)
+    summed = [part for part in iterators.variables if iterators.is_summed(part)]
+    if any(part not in first or part not in second for part in summed):
+        raise ScheduleError(
+            f"block {conv.name_hint!r} is not a convolution: it sums over an iterator that a factor lacks"
+        )
+    spatial = [part for part in iterators.variables if part not in summed]
+    if any(part not in first and part not in second for part in spatial):
+        raise ScheduleError(
+            f"block {conv.name_hint!r} is not a convolution: an output iterator indexes neither factor"
+        )
+    own = [[part for part in spatial if part not in other] for other in (second, first)]
+    return [part for part in spatial if part in first and part in second], own, summed
+
+
+def _least_stride(footprint: Footprint, parts: Sequence[Part]) -> float:
+    return min(map(footprint.stride, parts), default=math.inf)
+
+
+def _order_of_summation(
+    summed: Sequence[Part], own: Sequence[Sequence[Part]], inputs: Sequence[Footprint], sizes: Sequence[int]
+) -> tuple[Part, ...]:
+    """One operand's order in memory: whichever lets the two move in fewer and denser vectors."""
+
+    def cost(order: tuple[Part, ...]) -> float:
+        total = 0.0
+        for footprint, outer, size in zip(inputs, own, sizes, strict=True):
+            axes = [axis for axis in (order, footprint.in_memory_order(outer)) if axis]
+            total += min((1 / footprint.width(a, size) / footprint.density(a) for a in axes), default=0)
+        return total
+
+    orders = list(dict.fromkeys(footprint.in_memory_order(summed) for footprint in inputs))
+    return orders[0] if len(orders) == 1 else min(orders, key=cost)
+
+
+def _read_from_global(sch: Schedule, block: SBlockRV, load: ir.TensorLoad) -> tirx.Expr:
+    """`load` in terms of the kernel's inputs, once its producers are inlined."""
+    scratch = sch.copy()
+    copy = scratch.cache_read(block, read_index(scratch, block, load.source), "local")
+    fusion.inline_producers(scratch, copy)
+    store = scratch.get(copy).body
+    return tir.substitute(store.value, _bindings(store.indices, load.indices))
+
+
+def _written_to_global(
+    sch: Schedule, block: SBlockRV, iterators: pattern.Iterators, batch: int
+) -> tuple[str, Footprint]:
+    """The dtype that the kernel stores, and everything that its fused epilogue touches."""
+    scratch = sch.copy()
+    copy = scratch.cache_write(block, 0, "local")
+    bindings = _bindings(scratch.get(copy).body.indices, sch.get(block).body.indices)
+    fusion.fuse_epilogue(scratch, copy)
+    fused = scratch.get(copy)
+    store = tir.substitute(fused.body, bindings)
+    sums = scratch.get(block).body.buffer
+    reads = [(load, guards) for load, guards in tir.guarded_loads(store.value) if not load.source.same_as(sums)]
+    written = tirx.BufferLoad(store.buffer, store.indices)
+    return str(store.buffer.dtype), Footprint([(written, []), *reads], iterators, batch)
+
+
+def _bindings(variables: Sequence[tirx.Expr], values: Sequence[tirx.Expr]) -> dict[tirx.Var, tirx.Expr]:
+    pairs = zip(variables, values, strict=True)
+    return {var: value.astype(tir.dtype_of(var)) for var, value in pairs if isinstance(var, tirx.Var)}
+
+
+def _largest_first(
+    accesses: list[tuple[ir.TensorLoad, list[tirx.Expr]]],
+) -> list[tuple[ir.TensorLoad, list[tirx.Expr]]]:
+    return sorted(accesses, key=lambda access: len(tir.find(access[0].indices, tirx.Var)), reverse=True)
+
+
+def read_index(sch: Schedule, block: SBlockRV, buffer: tirx.Buffer) -> int:
+    return next(i for i, region in enumerate(sch.get(block).reads) if region.source.same_as(buffer))
+
+
+def _multiplied_as(conv: s_tir.SBlock, found: pattern.SumOfProducts) -> str:
+    dtype = "int4" if found.packs_int4 else tir.dtype_of(found.factors[0])
+    return "tfloat32" if dtype == "float32" and conv.annotations.get(annotations.ALLOW_TF32) else dtype
+
+
+def _why_no_matrix_product(conv: s_tir.SBlock, found: pattern.SumOfProducts) -> str:
+    first, second = found.factors
+    if tir.dtype_of(first) != tir.dtype_of(second):
+        return f"it multiplies {tir.dtype_of(first)} by {tir.dtype_of(second)}"
+    if not tir.same(found.term, tir.product(first, second, _multiplied_as(conv, found), tir.dtype_of(found.term))):
+        return "it rounds each product before widening it; cast the two factors instead"
+    return ""

@@ -1,0 +1,259 @@
+"""Which tilings of the implicit GEMM are legal on a device: plain Python on numbers."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from tir_conv.devices import Device
+from tir_conv.dtypes import size_of
+from tir_conv.intrinsics import cuda
+from tir_conv.intrinsics.instruction import ROLES, Instruction, Load, Role
+from tir_conv.rules.gemm import OUTER_AXIS, VECTOR_BYTES, Gemm
+from tir_conv.rules.tiling import Declined, Tiling, dimensions, narrower, powers_of_two
+
+MAX_BLOCK_SIDE = 256
+MAX_STEP_BYTES = 128  # of one row of an operand, along k
+MAX_WARPS = 8
+MAX_WARP_SIDE = 128
+MAX_ACCUMULATOR_REGISTERS = 128
+MAX_SUMS_BYTES = 48 * 1024  # CUDA's limit on static shared memory
+MAX_COPIES = 32  # by one thread, of one operand, in one step; they are all unrolled
+ASYNC_COPY_BYTES = 4  # the narrowest asynchronous copy
+STAGES = (3, 4, 2, 5, 1)
+SUMS_ALIGNMENT = (16, 8)  # a row of sums takes 8 modulo 16 elements, which spreads rows over the banks
+
+# A tiling may execute this many times the multiply-adds of the one that wastes least.
+WASTE_ALLOWANCE = 1.5
+
+
+@dataclass(frozen=True)
+class SharedTile:
+    """One step's tile of an operand in shared memory. Its rows run the way that global memory does."""
+
+    rows: int
+    columns: int
+    element_size: int
+    load: Load
+    is_padded: bool
+
+    @property
+    def alignment(self) -> tuple[int, int]:
+        """Padding for `storage_align`: an odd number of vectors a row spreads rows over the banks."""
+        return 2 * VECTOR_BYTES // self.element_size, VECTOR_BYTES // self.element_size
+
+    @property
+    def bytes(self) -> int:
+        pitch = _aligned(self.columns, *self.alignment) if self.is_padded else self.columns
+        return self.rows * pitch * self.element_size
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixTiling(Tiling):
+    instruction: Instruction
+    block: tuple[int, int, int]  # m, n, k
+    warp: tuple[int, int]  # m, n
+
+    rule = "implicit GEMM"
+
+    @property
+    def sketch(self) -> str:
+        return f"{self.instruction.name} block={dimensions(self.block)} warp={dimensions(self.warp)}"
+
+    @property
+    def block_tile(self) -> Mapping[str, int]:
+        return dict(zip("mnk", self.block, strict=True))
+
+    @property
+    def genes(self) -> tuple[object, ...]:
+        return (self.instruction.name, *self.block, *self.warp_grid)
+
+    @property
+    def warp_grid(self) -> tuple[int, int]:
+        return self.block[0] // self.warp[0], self.block[1] // self.warp[1]
+
+    @property
+    def warps(self) -> int:
+        return self.warp_grid[0] * self.warp_grid[1]
+
+    def shared_tile(self, gemm: Gemm, role: Role) -> SharedTile:
+        side, instruction = ROLES.index(role), self.instruction
+        transposed = is_transposed(gemm, role, instruction)
+        fragments = self.warp[side] // instruction.extent(role)
+        span = max(span for span in instruction.spans(role, transposed) if span <= fragments)
+        outer, depth = self.block[side], self.block[2]
+        rows, columns = (depth, outer) if transposed else (outer, depth)
+        size = size_of(instruction.stored_dtype)
+        return SharedTile(rows, columns, size, Load(role, transposed, span), not instruction.can_swizzle)
+
+    def shared_bytes(self, gemm: Gemm) -> int:
+        operands = self.stages * sum(self.shared_tile(gemm, role).bytes for role in ROLES)
+        # TVM lets the sums reuse the operands' memory only if the two are within 16 times in size.
+        is_alike = max(operands, self.sums_bytes) < 16 * min(operands, self.sums_bytes)
+        is_reused = is_alike and self.instruction.sums_scope == self.instruction.operand_scope
+        return max(operands, self.sums_bytes) if is_reused else operands + self.sums_bytes
+
+    @property
+    def sums_bytes(self) -> int:
+        """The sums leave through shared memory, one row of fragments from each warp at a time."""
+        sums = self.warp_grid[0] * self.instruction.m * _aligned(self.block[1], *SUMS_ALIGNMENT)
+        return sums * size_of(self.instruction.accumulator)
+
+    def copies(self, gemm: Gemm, device: Device, role: Role) -> int:
+        """Vectors of an operand that each thread moves in one step."""
+        elements = self.block[ROLES.index(role)] * self.block[2]
+        return -(-elements // (self.vectors[ROLES.index(role)] * self.warps * device.warp_size))
+
+    def is_async(self, gemm: Gemm, device: Device, role: Role) -> bool:
+        operand = gemm.operands[role]
+        is_wide = self.vectors[ROLES.index(role)] * operand.element_size >= ASYNC_COPY_BYTES
+        return device.chip.architecture.has_async_copy and operand.is_copy and is_wide
+
+    def accumulator_registers(self, device: Device) -> int:
+        return self.warp[0] * self.warp[1] * size_of(self.instruction.accumulator) // (4 * device.warp_size)
+
+    def registers(self, gemm: Gemm, device: Device) -> int:
+        """An estimate for one thread: sums, two sets of fragments, and what its copies keep."""
+        size = size_of(self.instruction.stored_dtype)
+        fragments = 2 * sum(self.warp) * self.instruction.depth * size // (4 * device.warp_size)
+        total = 24 + self.accumulator_registers(device) + fragments
+        for role, width in zip(ROLES, self.vectors, strict=False):
+            staged = 0 if self.is_async(gemm, device, role) else -(-width * size // 4)
+            total += self.copies(gemm, device, role) * (2 + staged)
+        return total
+
+    def choices(self, gemm: Gemm, device: Device) -> Sequence[Sequence[int]]:
+        widest = self.with_knobs((1, *self._widest(gemm)))
+        if not widest._fits_registers(gemm, device):
+            return [[], [], [], []]
+        # Registers hold only the next step's tile, so without asynchronous copies a third stage is idle.
+        deepest = max(STAGES) if any(widest.is_async(gemm, device, role) for role in ROLES) else 2
+        deepest = min(deepest, gemm.tiles("k", self.block[2]))
+        stages = [
+            count
+            for count in STAGES
+            if count <= deepest
+            and widest.with_knobs((count, *widest.vectors)).shared_bytes(gemm) <= device.shared_per_block
+        ]
+        return [stages, *widest._operand_widths(gemm, device), narrower(widest.vectors[2], 2)]
+
+    def _widest(self, gemm: Gemm) -> list[int]:
+        widths = []
+        for role in ROLES:
+            tile = self.shared_tile(gemm, role)
+            axis = OUTER_AXIS[role] if tile.load.transposed else "k"
+            widths.append(min(gemm.operands[role].widths[axis], tile.columns))
+        return [*widths, min(gemm.output.widths["n"], self.warp[1])]
+
+    def _operand_widths(self, gemm: Gemm, device: Device) -> list[list[int]]:
+        """Narrower vectors take more registers, so offer them only while the narrowest pair fits."""
+        least = ASYNC_COPY_BYTES // size_of(self.instruction.stored_dtype)
+        a, b = (narrower(width, least) for width in self.vectors[:2])
+        while not self.with_knobs((1, a[-1], b[-1], 1))._fits_registers(gemm, device):
+            max(a, b, key=len).pop()
+        return [a, b]
+
+    def _fits_registers(self, gemm: Gemm, device: Device) -> bool:
+        limit = device.chip.architecture.registers_per_thread
+        is_short = all(self.copies(gemm, device, role) <= MAX_COPIES for role in ROLES)
+        return is_short and self.registers(gemm, device) <= limit
+
+
+def is_transposed(gemm: Gemm, role: Role, instruction: Instruction) -> bool:
+    """Whether the operand's shared tile has the reduction as its rows."""
+    prefers = gemm.operands[role].best_axis(OUTER_AXIS[role] + "k") != "k"
+    return prefers if instruction.spans(role, prefers) else not prefers
+
+
+def legal_tilings(
+    gemm: Gemm, device: Device, max_extra_flops: float
+) -> tuple[list[MatrixTiling], list[Declined]]:
+    """Each legal sketch with its likeliest knobs, and the reasons for what was left out."""
+    instructions = [
+        instruction
+        for instruction in cuda.available(device.version)
+        if (instruction.dtype, instruction.accumulator) == (gemm.dtype, gemm.accumulator)
+    ]
+    if reason := _why_not(gemm, device, instructions):
+        return [], [Declined(MatrixTiling.rule, reason)]
+    waste = {instruction: least_extra_work(gemm, instruction) for instruction in instructions}
+    least = min(waste.values())
+    if least > max_extra_flops:
+        reason = f"padding would add {least:.2f}x extra work, and max_extra_flops is {max_extra_flops:g}"
+        return [], [Declined(MatrixTiling.rule, reason)]
+    limit = min(max_extra_flops, (1 + least) * WASTE_ALLOWANCE - 1)
+    declined = [
+        Declined(instruction.name, f"padding would add {extra:.2f}x extra work, against {least:.2f}x")
+        for instruction, extra in waste.items()
+        if extra > limit
+    ]
+    sketches = (s for instruction in instructions for s in _sketches(gemm, device, instruction, limit))
+    tilings = [
+        sketch.with_knobs([values[0] for values in choices])
+        for sketch in sketches
+        if all(choices := sketch.choices(gemm, device))
+    ]
+    if not tilings:
+        declined.append(Declined(MatrixTiling.rule, "no tile fits the target's shared memory and threads"))
+    return tilings, declined
+
+
+def least_extra_work(gemm: Gemm, instruction: Instruction) -> float:
+    return gemm.extra_work({"m": instruction.m, "n": instruction.n, "k": instruction.depth})
+
+
+def _why_not(gemm: Gemm, device: Device, instructions: Sequence[Instruction]) -> str:
+    if gemm.why_no_matrix_product:
+        return gemm.why_no_matrix_product
+    if gemm.dtype == "float32":
+        return "matrix units would round float32 to TF32, and allow_tf32 is not set"
+    if not any((i.dtype, i.accumulator) == (gemm.dtype, gemm.accumulator) for i in cuda.ALL):
+        return f"no matrix instruction sums {gemm.dtype} into {gemm.accumulator}"
+    if not instructions:
+        return f"{gemm.dtype} needs {cuda.architectures_with(gemm.dtype)}, and the target is {device.arch}"
+    if thin := [axis.upper() for axis in "mnk" if gemm.size(axis) == 1]:
+        least = min(least_extra_work(gemm, instruction) for instruction in instructions)
+        return f"{thin[0]} is 1, so there is no matrix to tile; padding would add {least:.2f}x extra work"
+    return ""
+
+
+def _sketches(gemm: Gemm, device: Device, instruction: Instruction, limit: float) -> Iterator[MatrixTiling]:
+    deepest = MAX_STEP_BYTES // size_of(instruction.stored_dtype)
+    for block in itertools.product(
+        powers_of_two(instruction.m, MAX_BLOCK_SIDE, gemm.size("m")),
+        powers_of_two(instruction.n, MAX_BLOCK_SIDE, gemm.size("n")),
+        powers_of_two(instruction.depth, deepest, gemm.size("k")),
+    ):
+        if gemm.extra_work(dict(zip("mnk", block, strict=True))) > limit:
+            continue
+        for warp in _warp_tiles(block[:2], instruction):
+            sketch = MatrixTiling(instruction=instruction, block=block, warp=warp)
+            fits = sketch.warps * device.warp_size <= device.threads_per_block
+            fits &= sketch.accumulator_registers(device) <= MAX_ACCUMULATOR_REGISTERS
+            if fits and sketch.sums_bytes <= MAX_SUMS_BYTES and _fragments_are_aligned(gemm, sketch):
+                yield sketch
+
+
+@functools.cache
+def _warp_tiles(block: tuple[int, int], instruction: Instruction) -> list[tuple[int, int]]:
+    sides = [
+        powers_of_two(max(fragment, whole // 4), min(whole, MAX_WARP_SIDE))
+        for fragment, whole in zip((instruction.m, instruction.n), block, strict=True)
+    ]
+    return [(m, n) for m, n in itertools.product(*sides) if block[0] * block[1] // (m * n) <= MAX_WARPS]
+
+
+def _fragments_are_aligned(gemm: Gemm, tiling: MatrixTiling) -> bool:
+    """A fragment narrower than the instruction's alignment must be alone in its rows."""
+    instruction = tiling.instruction
+    rows = [(instruction.n, tiling.block[1], size_of(instruction.accumulator))]
+    for role in ROLES:
+        tile = tiling.shared_tile(gemm, role)
+        fragment = instruction.extent(role) if tile.load.transposed else instruction.depth
+        rows.append((fragment, tile.columns, tile.element_size))
+    return all(part == whole or part * size % instruction.tile_alignment == 0 for part, whole, size in rows)
+
+
+def _aligned(size: int, factor: int, offset: int) -> int:
+    """The next size that is `offset` modulo `factor`, as `storage_align` pads."""
+    return size + (offset - size) % factor

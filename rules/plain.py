@@ -1,0 +1,48 @@
+"""One thread an element, for the blocks that have nothing to tile or that no convolution took in."""
+
+from tvm import s_tir, tirx
+from tvm.s_tir import Schedule
+from tvm.s_tir.schedule import LoopRV, SBlockRV
+
+from tir_conv import tir
+from tir_conv.rules import fusion
+
+MAX_THREADS = 128
+
+
+def bind_remaining(sch: Schedule, threads_per_block: int) -> None:
+    for block in sch.get_child_blocks(sch.get_sblock("root")):
+        if all(sch.get(loop).kind != tirx.ForKind.THREAD_BINDING for loop in sch.get_loops(block)):
+            bind(sch, block, threads_per_block)
+
+
+def bind_fused(sch: Schedule, block: SBlockRV, threads_per_block: int) -> None:
+    """One kernel for a reduction and its elementwise neighbours, whatever the reduction is."""
+    fusion.inline_producers(sch, block)
+    write_back = sch.cache_write(block, 0, "local")
+    fusion.fuse_epilogue(sch, write_back)
+    sch.compute_at(block, bind(sch, write_back, threads_per_block))
+
+
+def bind(sch: Schedule, block: SBlockRV, threads_per_block: int) -> LoopRV:
+    """Returns the loop over a block's threads."""
+    realize = realize_of(sch, block)
+    pairs = zip(realize.block.iter_vars, realize.iter_values, strict=True)
+    summed = [value for axis, value in pairs if axis.iter_type != tirx.IterVar.DataPar]
+    loops = list(sch.get_loops(block))
+    serial = [loop for loop in loops if tir.uses(summed, sch.get(loop).loop_var)]
+    parallel = [loop for loop in loops if loop not in serial]
+    if not parallel:
+        parallel = [sch.add_unit_loop(loops[0] if loops else block)]
+    sch.reorder(*parallel, *serial)
+    blocks, threads = sch.split(sch.fuse(*parallel), [None, min(MAX_THREADS, threads_per_block)])
+    sch.bind(blocks, "blockIdx.x")
+    sch.bind(threads, "threadIdx.x")
+    return threads
+
+
+def realize_of(sch: Schedule, block: SBlockRV) -> s_tir.SBlockRealize:
+    """The statement that binds the block's iterators, which TVM's schedule does not hand out."""
+    wanted = sch.get(block)
+    realizes = tir.find(sch.mod[sch.func_working_on].body, s_tir.SBlockRealize)
+    return next(realize for realize in realizes if realize.block.same_as(wanted))

@@ -1,0 +1,137 @@
+"""A function's convolutions on one device: what can be chosen for them, and applying a choice."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tvm import ir, s_tir
+from tvm.s_tir import Schedule
+from tvm.s_tir.schedule import SBlockRV, Trace
+
+from tir_conv import annotations, tir
+from tir_conv.devices import Device
+from tir_conv.errors import DatabaseError, Error, ScheduleError, cause_of
+from tir_conv.intrinsics import cuda
+from tir_conv.rules import direct, direct_tilings, implicit_gemm, matrix_tilings, normal_form, plain
+from tir_conv.rules.analysis import analyse
+from tir_conv.rules.direct_tilings import DirectTiling
+from tir_conv.rules.gemm import Gemm
+from tir_conv.rules.matrix_tilings import MatrixTiling
+from tir_conv.rules.tiling import Declined, Tiling
+from tir_conv.rules.view import sample
+
+DEFAULT_MAX_EXTRA_FLOPS = 2.0
+
+# TVM's CUDA source declares these types only from these architectures on, even for the direct rule.
+_TYPES_SINCE = {"bfloat16": 80, "float8_e4m3fn": 89, "float8_e5m2": 89}
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """One annotated block, and every sketch that is legal for it."""
+
+    name: str
+    gemm: Gemm
+    tilings: Sequence[Tiling]
+    declined: Sequence[Declined]
+
+
+class Problem:
+    """`batch` stands in for a symbolic batch wherever a number is needed."""
+
+    def __init__(
+        self,
+        mod: ir.IRModule,
+        device: Device,
+        max_extra_flops: float = DEFAULT_MAX_EXTRA_FLOPS,
+        batch: int = 1,
+    ) -> None:
+        self.mod, self.device = mod, device
+        self.convolutions: list[Convolution] = []
+        with readable_errors():
+            sch, blocks = self._start()
+            for block in blocks:
+                conv = examine(sch, block, device, max_extra_flops, batch)
+                self.convolutions.append(conv)
+                if block is not blocks[-1]:  # what this one fuses decides what the next one reads
+                    apply(sch, block, conv.gemm, device, conv.tilings[0])
+
+    def schedule(self, tilings: Sequence[Tiling]) -> Schedule:
+        """The whole function scheduled, with one tiling for each convolution."""
+        with readable_errors():
+            sch, blocks = self._start()
+            for block, conv, tiling in zip(blocks, self.convolutions, tilings, strict=True):
+                apply(sch, block, conv.gemm, self.device, tiling)
+            plain.bind_remaining(sch, self.device.threads_per_block)
+        return sch
+
+    def _start(self) -> tuple[Schedule, list[SBlockRV]]:
+        sch = Schedule(self.mod)
+        found = tir.find(self.mod["main"].body, s_tir.SBlock)
+        blocks = [sch.get_sblock(block.name_hint) for block in found if normal_form.is_annotated(block)]
+        if not blocks:
+            raise ScheduleError('func has no block with schedule_rule="tir_conv"; tir_conv.annotate(func) adds it')
+        if len(blocks) > 1:
+            _give_each_its_own_inputs(sch, blocks)
+        return sch, blocks
+
+
+def examine(sch: Schedule, block: SBlockRV, device: Device, max_extra_flops: float, batch: int = 1) -> Convolution:
+    gemm = analyse(sch, block, batch)
+    for access in (gemm.output, *gemm.operands.values()):
+        if device.version < (since := _TYPES_SINCE.get(access.dtype, 0)):
+            raise ScheduleError(f"dtype {access.dtype} needs sm_{since} or later, and the target is {device.arch}")
+    tilings, declined = matrix_tilings.legal_tilings(gemm, device, max_extra_flops)
+    if tilings:
+        declined.append(Declined(DirectTiling.rule, "it is for what the matrix units do not suit"))
+    return Convolution(sch.get(block).name_hint, gemm, tilings or direct_tilings.legal_tilings(gemm, device), declined)
+
+
+def apply(sch: Schedule, block: SBlockRV, gemm: Gemm, device: Device, tiling: Tiling) -> None:
+    """The trace opens with the knobs and then the sketch, which is where `tilings_in` reads them."""
+    knobs = [sample(sch, *pair) for pair in zip(tiling.choices(gemm, device), tiling.knobs, strict=True)]
+    sch.annotate(block, annotations.TILING, tiling.sketch)
+    if isinstance(tiling, MatrixTiling):
+        implicit_gemm.apply(sch, block, gemm, device, tiling, knobs)
+    elif isinstance(tiling, DirectTiling):
+        direct.apply(sch, block, gemm, device, tiling, knobs)
+
+
+def tilings_in(trace: Trace) -> list[Tiling]:
+    """The tilings that a trace applies, without replaying it."""
+    tilings, knobs = [], []
+    for step in trace.insts:
+        if step.kind.name == "SampleCategorical":
+            knobs.append(int(step.attrs[0][int(trace.get_decision(step))]))
+        elif step.kind.name == "Annotate" and step.attrs[0] == annotations.TILING:
+            tilings.append(_parse(str(getattr(step.inputs[1], "value", step.inputs[1]))).with_knobs(knobs[-4:]))
+    return tilings
+
+
+@contextlib.contextmanager
+def readable_errors() -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except (RuntimeError, ValueError) as error:
+        raise ScheduleError(f"TVM cannot schedule the function: {cause_of(error)}") from None
+
+
+def _parse(sketch: str) -> Tiling:
+    name = sketch.split()[0]
+    sizes: dict[str, Any] = {key: tuple(map(int, text.split("x"))) for key, text in re.findall(r"(\w+)=(\S+)", sketch)}
+    if name == "direct":
+        return DirectTiling(**sizes)
+    if name not in cuda.BY_NAME:
+        raise DatabaseError(f"a record uses the instruction {name!r}, which this version of tir_conv lacks")
+    return MatrixTiling(instruction=cuda.BY_NAME[name], **sizes)
+
+
+def _give_each_its_own_inputs(sch: Schedule, blocks: Sequence[SBlockRV]) -> None:
+    """Otherwise inlining a padding that two convolutions share would put it inside the other's product."""
+    for block in blocks:
+        for index in range(len(sch.get(block).reads)):
+            sch.cache_read(block, index, "global", consumer_blocks=[block])

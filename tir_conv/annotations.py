@@ -1,0 +1,26 @@
+"""The annotation keys that workloads, rules and code generation share.
+
+Traces in tuning databases hold these strings, so they never change.
+"""
+
+RULE_KEY = "schedule_rule"
+RULE_NAME = "tir_conv"
+
+# On a convolution block: its fp32 operands may be multiplied as TF32.
+ALLOW_TF32 = "tir_conv.allow_tf32"
+
+# On a function: JSON that says how a call packs its int4 arrays into words.
+PACKING = "tir_conv.packing"
+
+# On a scheduled block: the part of its tiling that is not a sampled decision.
+TILING = "tir_conv.tiling"
+
+# On the main loop: how many steps' operand tiles shared memory holds.
+STAGES = "tir_conv.stages"
+
+# On the outer loop of a copy into shared memory: the row length to swizzle it by, or 0 for none.
+SHARED_COPY = "tir_conv.shared_copy"
+
+# On an innermost loop: each access in it is either aligned and contiguous over the loop, or the
+# same throughout it, and so is each condition.
+VECTOR = "tir_conv.vector"

@@ -1,0 +1,79 @@
+"""The copies that CUDA code makes in a way of its own: `cp.async`, and whole vectors."""
+
+from typing import Any
+
+from tvm import tirx
+
+from tir_conv import tir
+from tir_conv.dtypes import size_of
+
+_ASYNC_SIZES = (4, 8, 16)
+_WORDS = {2: "unsigned short", 4: "unsigned", 8: "uint2", 16: "uint4"}
+
+
+def can_be_async(store: tirx.BufferStore) -> bool:
+    copy = tir.as_copy(store.value)
+    return copy is not None and copy[0].source.scope() == "global" and _bytes(store) in _ASYNC_SIZES
+
+
+def start_async(store: tirx.BufferStore) -> tirx.Stmt:
+    """A copy from global to shared memory that passes through no register."""
+    size = _bytes(store)
+    opcode = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global.L2::128B"  # only 16 bytes may bypass L1
+    return tir.call_cuda(
+        f"tir_conv_start_copy_{size}",
+        _arguments(store),
+        f'asm volatile("{opcode} [%0], [%1], {size}, %2;"',
+        f'    :: "r"((unsigned)__cvta_generic_to_shared(to)), "l"(from), "r"(inside ? {size} : 0) : "memory");',
+    )
+
+
+def commit() -> tirx.Stmt:
+    """Close the group of the copies started since the last one."""
+    return tir.call_cuda("tir_conv_commit_copies", {}, 'asm volatile("cp.async.commit_group;" ::: "memory");')
+
+
+def wait(groups: int) -> tirx.Stmt:
+    """Wait until only that many of the newest groups are unfinished."""
+    line = f'asm volatile("cp.async.wait_group {groups};" ::: "memory");'
+    return tir.call_cuda(f"tir_conv_wait_for_all_but_{groups}", {}, line)
+
+
+def move_vectors_as_words(body: tirx.Stmt) -> tirx.Stmt:
+    """TVM takes a vector apart unless it can prove the alignment itself, and miscompiles vectors of bytes."""
+
+    def move(store: tirx.BufferStore) -> tirx.Stmt:
+        copy = tir.as_copy(store.value)
+        if copy is None or tir.lanes(store.indices[0]) == 1:
+            return store
+        if "global" not in (store.buffer.scope(), copy[0].source.scope()) and size_of(str(store.buffer.dtype)) > 1:
+            return store
+        word = _WORDS[_bytes(store)]
+        lines = (f"{word} word = {{}};", f"if (inside) word = *(const {word}*)from;", f"*({word}*)to = word;")
+        return tir.call_cuda(f"tir_conv_copy_{_bytes(store)}", _arguments(store), *lines)
+
+    return tir.rewrite(body, tirx.BufferStore, move)
+
+
+def _bytes(store: tirx.BufferStore) -> int:
+    return size_of(str(store.buffer.dtype)) * tir.lanes(store.indices[0])
+
+
+def _arguments(store: tirx.BufferStore) -> dict[str, Any]:
+    """Where `inside` is false the destination becomes zero, and the source is not read."""
+    copy = tir.as_copy(store.value)
+    assert copy is not None
+    load, guards = copy
+    return {
+        "void* to": _address(store.buffer, store.indices[0]),
+        "const void* from": _address(load.source, load.indices[0]),
+        "bool inside": tirx.all(*guards) if guards else tirx.const(True, "bool"),
+    }
+
+
+def _address(buffer: tirx.Buffer, index: tirx.Expr) -> tirx.Expr:
+    first = index.base if isinstance(index, tirx.Ramp) else index
+    # TVM finds out how long a shared buffer lives from access pointers, and overlooks `address_of`.
+    if buffer.scope().startswith("shared"):
+        return buffer.access_ptr("w", offset=first, extent=tir.lanes(index))
+    return tirx.address_of(buffer[first])

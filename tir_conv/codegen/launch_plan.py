@@ -1,0 +1,103 @@
+"""Reads the launch plan from the host function that TVM generates."""
+
+import json
+from typing import Any
+
+from tvm import ir, s_tir, tirx
+
+from tir_conv import annotations, tir
+from tir_conv.errors import CompileError
+from tir_conv.runtime.plan import OPERATIONS, Launch, Packing, Plan, Size, Tensor
+
+
+@ir.instrument.pass_instrument
+class HostCapture:
+    """Keeps the module as it is after the kernels are split off, while the host's code is still plain."""
+
+    def __init__(self) -> None:
+        self.modules: list[ir.IRModule] = []
+
+    def run_before_pass(self, mod: ir.IRModule, info: Any) -> None:
+        if info.name.endswith("MakePackedAPI"):
+            self.modules.append(mod)
+
+
+def read_plan(scheduled: tirx.PrimFunc, split: ir.IRModule) -> Plan:
+    reader = _Reader(split)
+    packings = json.loads(scheduled.attrs.get(annotations.PACKING, "{}"))
+    for given, lowered in zip(scheduled.params, split["main"].params, strict=True):
+        if not tirx.is_buffer_var(given):
+            raise CompileError(f"parameter {given.name!r} is not a tensor, and a Kernel takes only tensors")
+        packing = Packing(**packings[given.name]) if given.name in packings else None
+        reader.add(lowered, given, "output" if _is_output(scheduled, given) else "input", packing)
+    reader.read(split["main"].body)
+    return Plan(reader.tensors, reader.launches)
+
+
+def _is_output(func: tirx.PrimFunc, buffer: tirx.Buffer) -> bool:
+    writers = [store for store in tir.find(func.body, tirx.BufferStore) if store.buffer.same_as(buffer)]
+    starts = [block.init for block in tir.find(func.body, s_tir.SBlock) if block.init is not None]
+    if writers and not tir.uses(starts, buffer) and tir.uses(writers[0].value, buffer):
+        raise CompileError(f"parameter {buffer.name!r} is updated in place, and a Kernel returns new arrays")
+    return bool(writers)
+
+
+class _Reader:
+    def __init__(self, split: ir.IRModule) -> None:
+        self._split = split
+        self._indices: dict[tirx.Var, int] = {}
+        self._sizes: dict[tirx.Var, Size] = {}
+        self.tensors: list[Tensor] = []
+        self.launches: list[Launch] = []
+
+    def add(self, var: tirx.Var, buffer: tirx.Buffer, role: Any, packing: Packing | None = None) -> None:
+        self._indices[var] = len(self.tensors)
+        shape = [self._size(extent) for extent in buffer.shape]
+        self.tensors.append(Tensor(buffer.name, shape, str(buffer.dtype), role, packing))
+
+    def read(self, body: tirx.Stmt) -> None:
+        for statement in tir.statements_of(body):
+            if isinstance(statement, tirx.AttrStmt):
+                self.read(statement.body)
+            elif isinstance(statement, tirx.Bind):
+                self._sizes[statement.var] = self._size(statement.value)
+            elif isinstance(statement, tirx.AllocBuffer):
+                self.add(statement.buffer, statement.buffer, "workspace")
+            elif isinstance(statement, tirx.DeclBuffer):
+                self._indices[statement.buffer] = self._tensor(statement.data)
+            elif isinstance(statement, tirx.Evaluate) and tir.is_call(statement.value, "call_ffi_kernel"):
+                self.launches.append(self._launch(*statement.value.args))
+            else:
+                raise CompileError(f"the host function has a {type(statement).__name__}, which a Kernel cannot run")
+
+    def _launch(self, name: ir.StringImm, *values: tirx.Expr) -> Launch:
+        kernel = self._split[name.value]
+        count = len(kernel.params)
+        keys = map(str, kernel.attrs["tirx.kernel_launch_params"])
+        extents: dict[str, Any] = dict(zip(keys, map(self._size, values[count:]), strict=True))
+        return Launch(
+            name=name.value,
+            grid=[extents.get(f"blockIdx.{axis}", 1) for axis in "xyz"],
+            block=[extents.get(f"threadIdx.{axis}", 1) for axis in "xyz"],
+            shared_bytes=extents.get("tirx.use_dyn_shared_memory", 0),
+            arguments=[self._argument(value) for value in values[:count]],
+        )
+
+    def _argument(self, value: tirx.Expr) -> dict[str, Any]:
+        if ir.is_prim_expr(value):
+            return {"size": self._size(value), "dtype": tir.dtype_of(value)}
+        return {"tensor": self._tensor(value)}
+
+    def _tensor(self, pointer: tirx.Expr) -> int:
+        return next(self._indices[var] for var in tir.find(pointer, tirx.Var) if var in self._indices)
+
+    def _size(self, expr: tirx.Expr) -> Size:
+        if isinstance(expr, tirx.IntImm):
+            return int(expr)
+        if isinstance(expr, tirx.Var):
+            return self._sizes.get(expr, str(expr.name))
+        if isinstance(expr, tirx.Cast):
+            return self._size(expr.value)
+        if (name := type(expr).__name__) in OPERATIONS:
+            return [name, self._size(expr.a), self._size(expr.b)]
+        raise CompileError(f"a launch depends on {expr}, which a Kernel cannot work out")

@@ -1,0 +1,83 @@
+"""Puts our lowering into TVM's default pipeline, for the functions that our rules scheduled.
+
+A schedule is right without it, but has scalar copies, no swizzle and no pipeline. TVM calls `install`
+when it is imported, through the `tvm.backends` entry point, so plain `tvm.compile` gets the fast
+kernel in every process. A module with no function of ours goes through the stock pipeline untouched.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tvm
+from tvm import ir, s_tir, tirx
+
+from tir_conv import annotations, devices, tir
+from tir_conv.codegen.cuda_copies import move_vectors_as_words
+from tir_conv.codegen.main_loop import pipeline_main_loops
+from tir_conv.codegen.readability import tidy
+from tir_conv.codegen.vectors import lower_vectors, restore_ramps
+
+DEFAULT_PIPELINE = "s_tir"
+
+
+@functools.cache
+def install() -> None:
+    stock_factory = tirx.compilation_pipeline.PIPELINE_MAP[DEFAULT_PIPELINE]
+
+    def factory(**options: Any) -> tuple[Any, ...]:
+        stock, *finalizers = stock_factory(**options)
+        lower = functools.partial(_lower_module, stock)
+        return tvm.transform.module_pass(lower, opt_level=0, name="tir_conv.Lower"), *finalizers
+
+    tirx.register_tir_pipeline(DEFAULT_PIPELINE, factory)
+
+
+def _lower_module(stock: Callable[[ir.IRModule], ir.IRModule], mod: ir.IRModule, context: Any) -> ir.IRModule:
+    if not any(map(_is_ours, mod.functions.values())):
+        return stock(mod)
+    # The stock pipeline's first passes. They cannot run twice: compaction would shrink a ring to a tile.
+    opening = [
+        s_tir.transform.CanonicalizeLoop(),
+        s_tir.transform.LowerCrossThreadReduction(),
+        s_tir.transform.LowerInitBlock(),
+        s_tir.transform.PlanAndUpdateBufferAllocationLocation(),
+        s_tir.transform.ConvertBlocksToOpaque(),
+        s_tir.transform.LiftThreadBinding(),
+        s_tir.transform.ManifestSharedMemoryLocalStage(),
+        s_tir.transform.CompactBufferAllocation(),
+    ]
+    mod = tvm.transform.Sequential(opening)(mod)
+    for name, func in list(mod.functions_items()):
+        if _is_ours(func):
+            mod[name] = _lower_function(func)
+    disabled = [*context.disabled_pass, *(done.info.name for done in opening)]
+    with tvm.transform.PassContext(
+        context.opt_level, list(context.required_pass), disabled, list(context.instruments), dict(context.config)
+    ):
+        return stock(mod)
+
+
+def _is_ours(func: Any) -> bool:
+    return isinstance(func, tirx.PrimFunc) and any(
+        annotations.VECTOR in loop.annotations for loop in tir.find(func.body, tirx.For)
+    )
+
+
+def _lower_function(func: tirx.PrimFunc) -> tirx.PrimFunc:
+    version = devices.arch_version(func.attrs["target"].attrs["arch"])
+    has_async_copy = devices.find_chip("", version).architecture.has_async_copy
+    func = _run(
+        func,
+        s_tir.transform.UnifyThreadBinding(),
+        s_tir.transform.LowerMatchBuffer(),
+        s_tir.transform.LowerOpaqueBlock(),
+    )
+    func = func.with_body(lower_vectors(func.body))
+    func = _run(func, tirx.transform.FlattenBuffer(), tirx.transform.NarrowDataType(32))
+    body = pipeline_main_loops(tidy(restore_ramps(func.body)), has_async_copy)
+    return func.with_body(move_vectors_as_words(body))
+
+
+def _run(func: tirx.PrimFunc, *passes: Any) -> tirx.PrimFunc:
+    return tvm.transform.Sequential(passes)(ir.IRModule({"main": func}))["main"]

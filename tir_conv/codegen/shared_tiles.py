@@ -1,0 +1,59 @@
+"""Where the operands' elements lie in shared memory: a ring of slots, each with one step's swizzled tiles."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+from tvm import ir, tirx
+
+from tir_conv import tir
+from tir_conv.dtypes import size_of
+
+CHUNK_BYTES = 16  # what one lane copies, and one row of an ldmatrix core
+CHUNKS_ACROSS_BANKS = 8
+
+
+class Ring:
+    """One buffer in place of the flat tiles, so that its size does not depend on how TVM would merge them.
+
+    `rows` gives each tile the row length to swizzle it by, or 0.
+    """
+
+    def __init__(self, rows: Mapping[tirx.Buffer, int], stages: int) -> None:
+        self._rows, self._stages = rows, stages
+        *starts, self._slot_size = itertools.accumulate((int(tile.shape[0]) for tile in rows), initial=0)
+        self._starts = dict(zip(rows, starts, strict=True))
+        first = next(iter(rows))
+        self.buffer = tirx.decl_buffer((stages * self._slot_size,), first.dtype, "ring", scope=first.scope())
+
+    def replaces(self, buffer: tirx.Buffer) -> bool:
+        return buffer in self._rows
+
+    def at_step(self, node: Any, step: tirx.Expr) -> Any:
+        """`node` with its accesses to the tiles sent to the slot of that step."""
+
+        def index(tile: tirx.Buffer, old: tirx.Expr) -> tirx.Expr:
+            if isinstance(old, tirx.Ramp):
+                return tirx.Ramp(index(tile, old.base), old.stride, old.lanes)
+            return step % self._stages * self._slot_size + self._starts[tile] + self._swizzle(tile, old)
+
+        def redirect(access: Any) -> Any:
+            if isinstance(access, tirx.BufferStore) and self.replaces(access.buffer):
+                return tirx.BufferStore(self.buffer, access.value, [index(access.buffer, access.indices[0])])
+            if isinstance(access, ir.TensorLoad) and self.replaces(access.source):
+                return tirx.BufferLoad(self.buffer, [index(access.source, access.indices[0])])
+            if tir.is_call(access, "tvm_access_ptr") and self.replaces(tile := access.args[1].args[0]):
+                return self.buffer.access_ptr("r", offset=index(tile, access.args[2]), extent=access.args[3])
+            return access
+
+        return tir.rewrite(node, (tirx.BufferStore, ir.TensorLoad, ir.Call), redirect)
+
+    def _swizzle(self, tile: tirx.Buffer, offset: tirx.Expr) -> tirx.Expr:
+        """Permute each row's chunks, so that one column of eight rows touches every bank once."""
+        row, chunk = self._rows[tile], CHUNK_BYTES // size_of(str(tile.dtype))
+        period = min(row // chunk, CHUNKS_ACROSS_BANKS)
+        if period < 2:
+            return offset
+        line = offset // max(row, chunk * CHUNKS_ACROSS_BANKS)
+        column = tirx.bitwise_xor(offset // chunk % period, line % period)
+        return offset // (chunk * period) * (chunk * period) + column * chunk + offset % chunk

@@ -1,0 +1,85 @@
+"""The launch plan: which tensors a kernel takes and how to launch it, for any back end."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+# A number, the name of a symbolic size, or (operation, size, size).
+Size = int | str | Sequence[Any]
+
+OPERATIONS: dict[str, Callable[[int, int], int]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "FloorDiv": operator.floordiv,
+    "FloorMod": operator.mod,
+    "Div": lambda a, b: abs(a) // abs(b) * (-1 if a * b < 0 else 1),
+    "Min": min,
+    "Max": max,
+}
+
+
+def evaluate(size: Size, symbols: Mapping[str, int]) -> int:
+    if isinstance(size, int):
+        return size
+    if isinstance(size, str):
+        return symbols[size]
+    name, a, b = size
+    return OPERATIONS[name](evaluate(a, symbols), evaluate(b, symbols))
+
+
+@dataclass(frozen=True)
+class Packing:
+    """The caller's int4 array, whose channels the call packs into words."""
+
+    shape: Sequence[Size]
+    axis: int
+    groups: int  # each group starts a new word
+    blocked: bool = False  # the last axis holds four channels, as in NCHW4c
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    shape: Sequence[Size]
+    dtype: str
+    role: Literal["input", "output", "workspace"]
+    packing: Packing | None = None
+
+
+@dataclass(frozen=True)
+class Launch:
+    name: str
+    grid: Sequence[Size]
+    block: Sequence[int]
+    shared_bytes: int  # dynamic
+    arguments: Sequence[Mapping[str, Any]]  # {"tensor": index} or {"size": Size, "dtype": name}
+
+    @property
+    def threads(self) -> int:
+        return math.prod(self.block)
+
+    def grid_at(self, symbols: Mapping[str, int]) -> tuple[int, int, int]:
+        x, y, z = (evaluate(size, symbols) for size in self.grid)
+        return x, y, z
+
+
+@dataclass(frozen=True)
+class Plan:
+    tensors: Sequence[Tensor]
+    launches: Sequence[Launch]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_json(data: Mapping[str, Any]) -> Plan:
+        tensors = [
+            Tensor(**tensor | {"packing": tensor["packing"] and Packing(**tensor["packing"])})
+            for tensor in data["tensors"]
+        ]
+        return Plan(tensors, [Launch(**launch) for launch in data["launches"]])

@@ -1,0 +1,120 @@
+"""TVM targets that carry their chip's name and true limits."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tvm.target import Target, list_tags
+
+from tir_conv import devices
+from tir_conv.errors import ArgumentError
+from tir_conv.runtime import cuda
+
+TargetSpec = str | Mapping[str, Any] | Target
+
+# Every stock tag claims this much shared memory, whatever its chip has.
+STOCK_SHARED_BYTES = 48 * devices.KB
+
+_ARCH = re.compile(r"sm_\d{2,3}[af]?")
+_EXAMPLES = "such as 'nvidia/nvidia-a100' or 'sm_80'"
+
+
+def target(spec: TargetSpec) -> Target:
+    """A `Target` from a tag, an architecture such as `"sm_80"`, a dict or a `Target`.
+
+    `"cuda"` is the GPU in this machine. Limits given in a dict are kept.
+    """
+    config = _config(spec)
+    arch = _checked_arch(config)
+    config["model"] = config.get("model") or arch
+    chip = devices.find_chip(config["model"], devices.arch_version(arch))
+    limits = {"max_shared_memory_per_block": chip.architecture.shared_per_block, "max_threads_per_block": 1024}
+    result = _parse(limits | {"registers_per_block": chip.architecture.registers_per_sm} | config)
+    for key, most in limits.items():
+        if not 0 < result.attrs[key] <= most:
+            raise ArgumentError(f"target's {key} must be from 1 to {most} on {arch}, not {result.attrs[key]}")
+    return result
+
+
+def device_of(spec: TargetSpec) -> devices.Device:
+    """The target in plain numbers. Two targets with equal devices are the same target."""
+    attrs = target(spec).attrs
+    chip = devices.find_chip(str(attrs["model"]), devices.arch_version(attrs["arch"]))
+    return devices.Device(
+        model=str(attrs["model"]),
+        chip=chip,
+        arch=str(attrs["arch"]),
+        shared_per_block=int(attrs["max_shared_memory_per_block"]),
+        threads_per_block=int(attrs["max_threads_per_block"]),
+    )
+
+
+def with_lost_name(spec: TargetSpec, named: Target) -> Target:
+    """`named` if `spec` is what TVM makes of the same tag, which forgets the chip. Otherwise `spec`."""
+    result = target(spec)
+    is_nameless = result.attrs["model"] == result.attrs["arch"]
+    return named if is_nameless and result.attrs["arch"] == named.attrs["arch"] else result
+
+
+def _config(spec: TargetSpec) -> dict[str, Any]:
+    if isinstance(spec, Target):
+        return _without_stock_limit(spec)
+    if isinstance(spec, Mapping):
+        base = _from_name(spec["tag"]) if spec.get("tag") and "kind" not in spec else {}
+        return base | {key: value for key, value in spec.items() if key != "tag"}
+    if isinstance(spec, str):
+        return _without_stock_limit(_parse(spec)) if spec.lstrip().startswith("{") else _from_name(spec)
+    raise ArgumentError(f"target must be a name {_EXAMPLES}, a dict or a Target, not {spec!r}")
+
+
+def _from_name(name: str) -> dict[str, Any]:
+    if name == "cuda":
+        return _probe()
+    if _ARCH.fullmatch(name):
+        return {"kind": "cuda", "arch": name}
+    if name in (tags := list_tags()):
+        return _without_stock_limit(tags[name]) | {"model": name.removeprefix("nvidia/")}
+    ours = {f"nvidia/{chip.name}": chip for chip in devices.CHIPS}
+    if name in ours:
+        return {"kind": "cuda", "arch": f"sm_{ours[name].architecture.version}", "model": ours[name].name}
+    close = difflib.get_close_matches(f"nvidia/{name.removeprefix('nvidia/')}", [*ours, *tags], n=1, cutoff=0.7)
+    hint = f"did you mean {close[0]!r}?" if close else f"use one {_EXAMPLES}"
+    raise ArgumentError(f"target {name!r} is not a CUDA tag or architecture: {hint}")
+
+
+def _without_stock_limit(stock: Target) -> dict[str, Any]:
+    config = dict(stock.export())
+    # Our own targets have a model, and their limit is meant.
+    if "model" not in config and config.get("max_shared_memory_per_block") == STOCK_SHARED_BYTES:
+        del config["max_shared_memory_per_block"]
+    if tag := config.pop("tag", ""):
+        config.setdefault("model", tag.removeprefix("nvidia/"))
+    return config
+
+
+def _probe() -> dict[str, Any]:
+    gpu = cuda.find_gpu()
+    if isinstance(gpu, str):
+        raise ArgumentError(f"target 'cuda' means this machine's GPU, but {gpu}; name one, {_EXAMPLES}")
+    model = re.sub(r"[^a-z0-9]+", "-", gpu.name.lower())
+    known = [chip.name for chip in devices.CHIPS if f"-{chip.name.removeprefix('nvidia-')}-" in f"-{model}-"]
+    return {"kind": "cuda", "arch": f"sm_{gpu.version}", "model": known[0] if known else model}
+
+
+def _checked_arch(config: Mapping[str, Any]) -> str:
+    if config.get("kind") != "cuda":
+        raise ArgumentError(f"target must be a CUDA target, {_EXAMPLES}, not of kind {config.get('kind')!r}")
+    arch = str(config.get("arch"))
+    if not _ARCH.fullmatch(arch):
+        raise ArgumentError(f"target needs an arch such as 'sm_80', not {config.get('arch')!r}")
+    if devices.arch_version(arch) < devices.OLDEST_VERSION:
+        raise ArgumentError(f"target's arch is {arch}, and the oldest supported is sm_{devices.OLDEST_VERSION}")
+    return arch
+
+
+def _parse(config: str | Mapping[str, Any]) -> Target:
+    try:
+        return Target(config)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ArgumentError(f"target is not valid: {str(error).splitlines()[0]}") from None

@@ -1,0 +1,188 @@
+"""Small tools for reading and building TIR."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import tvm_ffi
+from tvm import ir, s_tir, tirx
+from tvm.backend.cuda.op import cuda_func_call
+
+from tir_conv.dtypes import INT4_PER_WORD
+from tir_conv.errors import ArgumentError
+
+
+def only_function(name: str, given: Any) -> tirx.PrimFunc:
+    """The argument if it is a PrimFunc, or the one PrimFunc of a module."""
+    if isinstance(given, tirx.PrimFunc):
+        return given
+    if not isinstance(given, ir.IRModule):
+        hint = f"; pass {name}.prim_func()" if hasattr(given, "prim_func") else ""
+        raise ArgumentError(f"{name} must be a PrimFunc or an IRModule, not {type(given).__name__}{hint}")
+    functions = [func for func in given.functions.values() if isinstance(func, tirx.PrimFunc)]
+    if len(functions) != 1:
+        raise ArgumentError(f"{name} must hold one PrimFunc, not {len(functions)}")
+    return functions[0]
+
+
+def find(node: Any, kind: type) -> list[Any]:
+    """Every node of one class under `node`, children before their parents."""
+    found: list[Any] = []
+    tvm_ffi.structural_walk(node, (kind, found.append))
+    return found
+
+
+def rewrite(node: Any, kind: type | tuple[type, ...], change: Callable[[Any], Any]) -> Any:
+    """Replace every node of a class with what `change` makes of it, children first."""
+    return tvm_ffi.structural_map(node, (kind, change))
+
+
+def substitute(node: Any, values: Mapping[tirx.Var, Any]) -> Any:
+    typed = {var: like(var, value) if isinstance(value, int) else value for var, value in values.items()}
+    return rewrite(node, tirx.Var, lambda var: typed.get(var, var))
+
+
+def uses(node: Any, var: tirx.Var) -> bool:
+    return any(var.same_as(other) for other in find(node, tirx.Var))
+
+
+def is_call(node: Any, name: str) -> bool:
+    return isinstance(node, ir.Call) and getattr(node.op, "name", "").endswith(f".{name}")
+
+
+def dtype_of(expr: tirx.Expr) -> str:
+    return str(expr.ty.dtype)
+
+
+def like(expr: tirx.Expr, value: float) -> tirx.Expr:
+    """A constant of the same type as `expr`."""
+    return tirx.const(value, dtype_of(expr))
+
+
+def loads(node: Any) -> list[ir.TensorLoad]:
+    return find(node, ir.TensorLoad)
+
+
+def guarded_loads(expr: tirx.Expr) -> list[tuple[ir.TensorLoad, list[tirx.Expr]]]:
+    """Each load in `expr`, with the conditions under which it happens."""
+    found: list[tuple[ir.TensorLoad, list[tirx.Expr]]] = []
+
+    def visit(node: tirx.Expr) -> Any:
+        if isinstance(node, ir.TensorLoad):
+            found.append((node, []))
+        if (choice := as_choice(node)) is None:
+            return None
+        condition, chosen, otherwise = choice
+        found.extend(guarded_loads(condition))
+        for branch, guard in ((chosen, condition), (otherwise, tirx.Not(condition))):
+            found.extend((load, [guard, *guards]) for load, guards in guarded_loads(branch))
+        return tvm_ffi.WalkResult.SKIP
+
+    tvm_ffi.structural_walk(expr, ((ir.TensorLoad, ir.Call, tirx.Select), visit), order="pre")
+    return found
+
+
+def as_choice(expr: tirx.Expr) -> tuple[tirx.Expr, tirx.Expr, tirx.Expr] | None:
+    """The condition and branches of an expression that evaluates only one branch."""
+    if is_call(expr, "if_then_else"):
+        return expr.args[0], expr.args[1], expr.args[2]
+    # TVM makes a Select on indices lazy too, so people write padding with it.
+    if isinstance(expr, tirx.Select) and not loads(expr.condition):
+        return expr.condition, expr.true_value, expr.false_value
+    return None
+
+
+def as_copy(expr: tirx.Expr) -> tuple[ir.TensorLoad, list[tirx.Expr]] | None:
+    """The load and conditions of an expression that is one load, or zero where a condition fails."""
+    if isinstance(expr, ir.TensorLoad):
+        return expr, []
+    if (choice := as_choice(expr)) and is_zero(choice[2]) and (inner := as_copy(choice[1])):
+        return inner[0], [choice[0], *inner[1]]
+    return None
+
+
+def is_zero(expr: tirx.Expr) -> bool:
+    if isinstance(expr, tirx.Broadcast):
+        return is_zero(expr.value)
+    return isinstance(expr, tirx.IntImm | tirx.FloatImm) and expr.value == 0
+
+
+def same(a: Any, b: Any) -> bool:
+    return tvm_ffi.structural_equal(a, b)
+
+
+def sequence(statements: Iterable[tirx.Stmt]) -> tirx.Stmt:
+    flat = [part for statement in statements for part in statements_of(statement)]
+    return flat[0] if len(flat) == 1 else tirx.SeqStmt(flat)
+
+
+def statements_of(statement: tirx.Stmt) -> list[tirx.Stmt]:
+    return list(statement.seq) if isinstance(statement, tirx.SeqStmt) else [statement]
+
+
+def loop(var: tirx.Var, extent: Any, body: tirx.Stmt, kind: Any = tirx.ForKind.SERIAL) -> tirx.For:
+    return tirx.For(var, like(var, 0), like(var, extent) if isinstance(extent, int) else extent, kind, body)
+
+
+def renew(statement: tirx.Stmt) -> tirx.Stmt:
+    """A copy with variables of its own, so that it can stand beside the original."""
+    fresh = {each.loop_var: tirx.Var(each.loop_var.name, each.loop_var.ty) for each in find(statement, tirx.For)}
+    for each in find(statement, tirx.AllocBuffer):
+        fresh[each.buffer] = tirx.Var(each.buffer.name, each.buffer.ty)
+    return substitute(statement, fresh)
+
+
+def registers(name: str, count: int, dtype: str) -> tirx.Buffer:
+    return tirx.decl_buffer((count,), dtype, name, scope="local")
+
+
+def ramp(start: tirx.Expr, count: int) -> tirx.Expr:
+    """The index of `count` neighbouring elements."""
+    return tirx.Ramp(start, like(start, 1), count) if count > 1 else start
+
+
+def lanes(index: tirx.Expr) -> int:
+    return int(index.ty.dtype.lanes)
+
+
+def offset_of(load: ir.TensorLoad) -> tirx.Expr:
+    """In elements from the buffer's start."""
+    return load.source.offset_of(list(load.indices))[0]
+
+
+def point(buffer: tirx.Buffer, indices: Iterable[tirx.Expr]) -> ir.TensorRegion:
+    """The region of one element."""
+    return tirx.BufferRegion(buffer, [ir.Range.from_min_extent(index, like(index, 1)) for index in indices])
+
+
+def replace_block(block: s_tir.SBlock, **changes: Any) -> s_tir.SBlock:
+    names = ("iter_vars", "reads", "writes", "name_hint", "body", "init", "alloc_buffers", "match_buffers")
+    return s_tir.SBlock(**{name: getattr(block, name) for name in (*names, "annotations")} | changes)
+
+
+def block_in_loops(block: s_tir.SBlock) -> tirx.Stmt:
+    """The block inside one loop for each of its iterators."""
+    counters = [tirx.Var(axis.var.name.removeprefix("v"), axis.var.ty) for axis in block.iter_vars]
+    nest = s_tir.SBlockRealize(counters, True, block)
+    for counter, axis in reversed(list(zip(counters, block.iter_vars, strict=True))):
+        nest = loop(counter, axis.dom.extent, nest)
+    return nest
+
+
+def call_cuda(name: str, arguments: Mapping[str, Any], *lines: str) -> tirx.Stmt:
+    """Call a CUDA function, which TVM defines once in the source. `arguments` are keyed by declaration."""
+    body = "".join(f"  {line}\n" for line in lines)
+    source = f"\n__forceinline__ __device__ void {name}({', '.join(arguments)}) {{\n{body}}}\n"
+    return tirx.Evaluate(cuda_func_call(name, *arguments.values(), source_code=source))
+
+
+def product(a: tirx.Expr, b: tirx.Expr, dtype: str, accumulator: str) -> tirx.Expr:
+    """One term of a sum of products. For int4, `a` and `b` are words and the term is their dot product."""
+    if dtype != "int4":
+        return a.astype(accumulator) * b.astype(accumulator)
+    return functools.reduce(operator.add, (_nibble(a, i) * _nibble(b, i) for i in range(INT4_PER_WORD)))
+
+
+def _nibble(word: tirx.Expr, index: int) -> tirx.Expr:
+    return (word << (28 - 4 * index)) >> 28

@@ -1,0 +1,1 @@
+"""Wires the rules into MetaSchedule: the space, the search, the builder, the runners and the database."""

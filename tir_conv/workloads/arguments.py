@@ -1,0 +1,69 @@
+"""Checks of single arguments. Each returns the value in its one normal form, or refuses it by name."""
+
+import difflib
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tir_conv.errors import ArgumentError
+from tir_conv.limits import MAX_ELEMENTS
+
+
+def integer(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise ArgumentError(f"{name} must be an integer, not {value!r}")
+    if not least <= int(value) <= MAX_ELEMENTS:
+        raise ArgumentError(f"{name} must be from {least} to {MAX_ELEMENTS:,}, not {value}")
+    return int(value)
+
+
+def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
+    values = value if isinstance(value, list | tuple) else (value, value)
+    if len(values) != 2:
+        raise ArgumentError(f"{name} must be an integer or (h, w), not {value!r}")
+    return integer(name, values[0], least), integer(name, values[1], least)
+
+
+def sides(name: str, value: Any) -> tuple[int, ...]:
+    values = tuple(value) if isinstance(value, list | tuple) else (value, value)
+    if len(values) not in (2, 4):
+        raise ArgumentError(f"{name} must be an integer, (h, w) or (top, left, bottom, right), not {value!r}")
+    return tuple(integer(name, side, 0) for side in (values * 2)[:4])
+
+
+def batch(value: Any) -> int | str:
+    if not isinstance(value, str):
+        return integer("batch", value)
+    if not (value.isascii() and value.isidentifier()):
+        raise ArgumentError(f"batch must be an integer or a name such as 'n', not {value!r}")
+    return value
+
+
+def spatial_size(name: str, value: Any) -> int:
+    if isinstance(value, str):
+        raise ArgumentError(f"{name} must be an integer, not {value!r}: only batch can be symbolic")
+    return integer(name, value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ArgumentError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def choice(name: str, value: Any, options: Sequence[str], when: str = "") -> str:
+    if isinstance(value, str) and value in options:
+        return value
+    by_lower = {option.lower(): option for option in options}
+    close = difflib.get_close_matches(str(value).lower(), by_lower, n=1, cutoff=0.8)
+    hint = f" (did you mean {by_lower[close[0]]!r}?)" if close and not when else ""
+    raise ArgumentError(f"{name} must be one of {', '.join(map(repr, options))}{when}, not {value!r}{hint}")
+
+
+def dtype(name: str, value: Any, options: Sequence[str], when: str = "") -> str:
+    """One of `options`, given by name or as a NumPy type."""
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        value = np.dtype(value).name
+    return choice(name, value, options, when)

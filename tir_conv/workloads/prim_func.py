@@ -1,0 +1,210 @@
+"""A convolution as TIR: padding, the annotated sum of products, then the epilogue."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tvm import s_tir, te, tirx
+
+from tir_conv import annotations, tir
+from tir_conv.dtypes import INT4_PER_WORD
+from tir_conv.workloads import layouts
+from tir_conv.workloads.phases import Phases
+
+if TYPE_CHECKING:
+    from tir_conv.workloads.conv import Convolution
+
+_ACTIVATIONS: dict[str | None, Callable[[tirx.Expr], tirx.Expr]] = {
+    None: lambda y: y,
+    # Comparisons and not max, which would turn a NaN into zero.
+    "relu": lambda y: tirx.Select(y < 0, tir.like(y, 0), y),
+    "relu6": lambda y: tirx.Select(y < 0, tir.like(y, 0), tirx.Select(y > 6, tir.like(y, 6), y)),
+    "sigmoid": lambda y: 1 / (1 + tirx.exp(-y)),
+    "silu": lambda y: y / (1 + tirx.exp(-y)),
+    "gelu": lambda y: y * 0.5 * (1 + tirx.erf(y * math.sqrt(0.5))),
+}
+
+
+class Image:
+    """A tensor that is indexed by axis letter, whatever its layout."""
+
+    def __init__(self, tensor: te.Tensor, layout: str) -> None:
+        self.tensor, self.layout = tensor, layout
+
+    def __call__(self, **position: Any) -> tirx.Expr:
+        return self.tensor(*layouts.index(self.layout, position))
+
+    @staticmethod
+    def compute(name: str, layout: str, sizes: dict[str, Any], value: Callable[..., Any], **options: Any) -> Image:
+        """`value(n, h, w, c)` at every position."""
+
+        def element(*index: tirx.Var) -> tirx.Expr:
+            position = layouts.position(layout, index)
+            return value(*(position[axis] for axis in "NHWC"))
+
+        shape = layouts.shape(layout, sizes)
+        names = [*layout[:4].lower(), "lane"][: len(shape)]
+        return Image(te.compute(shape, element, name=name, varargs_names=names, **options), layout)
+
+
+def build(conv: Convolution) -> tirx.PrimFunc:
+    batch = te.var(conv.batch) if isinstance(conv.batch, str) else conv.batch
+    x, w = _operands(conv, batch)
+    extras = {
+        name: te.placeholder([batch if isinstance(size, str) else size for size in shape], conv.out_dtype, name)
+        for name, shape in list(conv.input_shapes.items())[2:]
+    }
+    total = (_transposed if conv.transposed else _forward)(conv, batch, x, w)
+    y = _epilogue(conv, batch, total, extras)
+    func = te.create_prim_func([x.tensor, w.tensor, *extras.values(), y.tensor])
+    if tuple(y.tensor.shape[1:]) != conv.output_shape[1:]:
+        func = _with_true_output(conv, func)
+    return func.with_attr(annotations.PACKING, _packing(conv)) if conv.dtype == "int4" else func
+
+
+def _group_inputs(conv: Convolution) -> int:
+    """Stored elements in one group's input channels. TVM miscompiles int4, so that travels in words."""
+    channels = conv.in_channels // conv.groups
+    return -(-channels // INT4_PER_WORD) if conv.dtype == "int4" else channels
+
+
+def _operands(conv: Convolution, batch: Any) -> tuple[Image, Image]:
+    layout, dtype = (conv.layout[:4], "int32") if conv.dtype == "int4" else (conv.layout, conv.dtype)
+    channels = _group_inputs(conv) * conv.groups
+    x_shape = layouts.shape(layout, {"N": batch, "H": conv.height, "W": conv.width, "C": channels})
+    w_sizes = conv.weight_sizes | {"I": channels if conv.transposed else _group_inputs(conv)}
+    w_shape = layouts.shape(conv.weight_layout, w_sizes)
+    x, w = te.placeholder(x_shape, dtype, "x"), te.placeholder(w_shape, dtype, "w")
+    return Image(x, layout), Image(w, conv.weight_layout)
+
+
+def _packing(conv: Convolution) -> str:
+    x = {"shape": conv.input_shape, "axis": conv.layout.index("C"), "groups": conv.groups}
+    w = {"shape": conv.weight_shape, "axis": conv.weight_layout.index("I")}
+    x["blocked"] = layouts.blocked_axis(conv.layout) is not None
+    w["groups"] = conv.groups if conv.transposed else 1
+    return json.dumps({"x": x, "w": w})
+
+
+def _forward(conv: Convolution, batch: Any, x: Image, w: Image) -> Image:
+    rows, columns = conv.windows
+    padded = _pad(conv, batch, x) if any(v.before or v.after for v in conv.windows) else x
+
+    def factors(n: Any, p: Any, q: Any, k: Any, r: Any, s: Any, c: Any) -> tuple[tirx.Expr, tirx.Expr]:
+        h = p * rows.stride + r * rows.dilation
+        v = q * columns.stride + s * columns.dilation
+        return padded(N=n, H=h, W=v, C=_input_channel(conv, k, c)), w(H=r, W=s, I=c, O=k)
+
+    return _sum(conv, batch, (rows.output_size, columns.output_size), (rows.kernel, columns.kernel), factors)
+
+
+def _pad(conv: Convolution, batch: Any, x: Image) -> Image:
+    rows, columns = conv.windows
+
+    def value(n: Any, h: Any, w: Any, c: Any) -> tirx.Expr:
+        inside = [
+            bound
+            for at, window in ((h, rows), (w, columns))
+            if window.before or window.after
+            for bound in (at >= window.before, at < window.before + window.size)
+        ]
+        return _or_zero(inside, x(N=n, H=h - rows.before, W=w - columns.before, C=c))
+
+    sizes = {"N": batch, "H": rows.padded_size, "W": columns.padded_size}
+    return Image.compute("padded", x.layout[:4], sizes | {"C": _group_inputs(conv) * conv.groups}, value)
+
+
+def _transposed(conv: Convolution, batch: Any, x: Image, w: Image) -> Image:
+    rows, columns = map(Phases, conv.windows)
+    inputs, outputs = _group_inputs(conv), conv.out_channels // conv.groups
+    phases, taps = (rows.count, columns.count), (rows.taps, columns.taps)
+
+    # Both operands are zero where a phase lacks a tap, so that an infinity in one cannot make a NaN.
+    def patch(n: Any, p: Any, q: Any, t: Any, u: Any, c: Any) -> tirx.Expr:
+        value = x(N=n, H=rows.source(p, t), W=columns.source(q, u), C=c)
+        return _or_zero(rows.has_source(p, t) + columns.has_source(q, u), value)
+
+    def weight(f: Any, g: Any, t: Any, u: Any, c: Any, k: Any) -> tirx.Expr:
+        value = w(H=rows.tap(f, t), W=columns.tap(g, u), I=c, O=k)
+        return _or_zero(rows.has_tap(f, t) + columns.has_tap(g, u), value)
+
+    patches = te.compute((batch, rows.size, columns.size, *taps, inputs * conv.groups), patch, name="patches")
+    weights = te.compute((*phases, *taps, inputs * conv.groups, outputs), weight, name="phase_weights")
+
+    def factors(n: Any, p: Any, q: Any, k: Any, t: Any, u: Any, c: Any) -> tuple[tirx.Expr, tirx.Expr]:
+        c, k = _input_channel(conv, k, c), k % outputs if conv.groups > 1 else k
+        return patches(n, p, q, t, u, c), weights(p % rows.count, q % columns.count, t, u, c, k)
+
+    return _sum(conv, batch, (rows.size, columns.size), taps, factors)
+
+
+def _input_channel(conv: Convolution, k: Any, c: Any) -> Any:
+    return c if conv.groups == 1 else k // (conv.out_channels // conv.groups) * _group_inputs(conv) + c
+
+
+def _or_zero(conditions: list[tirx.Expr], value: tirx.Expr) -> tirx.Expr:
+    return tirx.if_then_else(tirx.all(*conditions), value, tir.like(value, 0)) if conditions else value
+
+
+def _sum(
+    conv: Convolution,
+    batch: Any,
+    pixels: tuple[int, int],
+    taps: tuple[int, int],
+    factors: Callable[..., tuple[tirx.Expr, tirx.Expr]],
+) -> Image:
+    extents = {"r": taps[0], "s": taps[1], "i": _group_inputs(conv)}
+    axes = [te.reduce_axis((0, extent), name) for name, extent in extents.items()]
+
+    def value(*position: Any) -> tirx.Expr:
+        a, b = factors(*position, *(axis.var for axis in axes))
+        return te.sum(tir.product(a, b, conv.dtype, conv.accumulator), axis=axes)
+
+    attrs: dict[str, Any] = {annotations.RULE_KEY: annotations.RULE_NAME}
+    if conv.allow_tf32:
+        attrs[annotations.ALLOW_TF32] = 1
+    sizes = {"N": batch, "H": pixels[0], "W": pixels[1], "C": conv.out_channels}
+    return Image.compute("conv", conv.layout[:4], sizes, value, attrs=attrs)
+
+
+def _epilogue(conv: Convolution, batch: Any, total: Image, extras: dict[str, te.Tensor]) -> Image:
+    stored_as_is = conv.accumulator == conv.out_dtype and tuple(total.tensor.shape[1:]) == conv.output_shape[1:]
+    if stored_as_is and not extras and not conv.activation:
+        return total
+    wide = "int32" if conv.is_integer else "float32"
+
+    def value(n: Any, h: Any, w: Any, c: Any) -> tirx.Expr:
+        y = total(N=n, H=h, W=w, C=c).astype(wide)
+        if conv.bias:
+            y += extras["bias"](c).astype(wide)
+        if conv.residual:
+            y += Image(extras["residual"], conv.layout)(**_output_at(conv, N=n, H=h, W=w, C=c)).astype(wide)
+        return _ACTIVATIONS[conv.activation](y).astype(conv.out_dtype)
+
+    sizes = dict(zip(total.layout, total.tensor.shape, strict=True))
+    return Image.compute("y", conv.layout, sizes | {"C": conv.out_channels}, value)
+
+
+def _output_at(conv: Convolution, **position: Any) -> dict[str, Any]:
+    if not conv.transposed:
+        return position
+    return position | {axis: Phases(w).output(position[axis]) for axis, w in zip("HW", conv.windows, strict=True)}
+
+
+def _with_true_output(conv: Convolution, func: tirx.PrimFunc) -> tirx.PrimFunc:
+    """Send the repeated outputs of short phases to their first place. `te` cannot choose where to store."""
+    *inputs, lengthened = func.params
+    y = tirx.decl_buffer((lengthened.shape[0], *conv.output_shape[1:]), lengthened.dtype, "y")
+
+    def redirect(block: s_tir.SBlock) -> s_tir.SBlock:
+        if block.name_hint != "y":
+            return block
+        position = dict(zip(conv.layout[:4], block.body.indices, strict=False))
+        index = [*_output_at(conv, **position).values(), *block.body.indices[4:]]
+        store = tirx.BufferStore(y, block.body.value, index)
+        return tir.replace_block(block, body=store, writes=[tir.point(y, index)])
+
+    return tirx.PrimFunc([*inputs, y], tir.rewrite(func.body, s_tir.SBlock, redirect), attrs=func.attrs)

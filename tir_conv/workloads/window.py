@@ -1,0 +1,42 @@
+"""The geometry of a convolution along one spatial axis."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Window:
+    size: int  # of the input
+    kernel: int
+    stride: int
+    dilation: int
+    before: int  # padding
+    after: int
+    extra: int  # output padding
+    transposed: bool
+
+    @property
+    def span(self) -> int:
+        """How far the dilated kernel reaches."""
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def padded_size(self) -> int:
+        return self.before + self.size + self.after
+
+    @property
+    def uncropped_size(self) -> int:
+        """A transposed convolution's output before its padding is cut off."""
+        return (self.size - 1) * self.stride + self.span + self.extra
+
+    @property
+    def output_size(self) -> int:
+        if self.transposed:
+            return self.uncropped_size - self.before - self.after
+        return (self.padded_size - self.span) // self.stride + 1
+
+    @property
+    def same_padding(self) -> int:
+        """The total padding of ONNX's SAME_UPPER. Negative where a transposed output falls short."""
+        if self.transposed:
+            return self.uncropped_size - self.size * self.stride
+        return max(0, (self.size - 1) // self.stride * self.stride + self.span - self.size)
