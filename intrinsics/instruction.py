@@ -55,6 +55,7 @@ class Instruction(ABC):
     sums_scope: ClassVar[str]  # of the tile that they are stored to
     # Whether each lane computes its own addresses. If not, a tile is padded and cannot be swizzled.
     can_swizzle: ClassVar[bool]
+    multiply_instructions: ClassVar[int]  # machine instructions in one multiplication, for the cost model
     tile_alignment: ClassVar[int]  # bytes, of a fragment's first element in shared memory
 
     def __post_init__(self) -> None:

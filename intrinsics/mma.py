@@ -52,6 +52,7 @@ class Mma(Instruction):
     scopes: ClassVar = {"a": "local", "b": "local", "c": "local"}
     operand_scope = sums_scope = "shared.dyn"
     can_swizzle = True
+    multiply_instructions = 1
     tile_alignment = 1
 
     def operand_layout(self, role: Role) -> LaneLayout:

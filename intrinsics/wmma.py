@@ -17,12 +17,14 @@ class Wmma(Instruction):
     # In one scope TVM would give the sums an operand's buffer, then refuse a pointer of another type to it.
     sums_scope = "shared"
     can_swizzle = False
+    multiply_instructions = 2
     tile_alignment = 32
 
     def load_instructions(self, load: Load) -> int:
         # The compiler uses ldmatrix where that can deliver the layout, and else loads each element.
         by_element = load.transposed and size_of(self.dtype) != 2
-        return self.extent(load.role) * self.k // 32 if by_element else max(1, self.extent(load.role) // 16)
+        extent = self.extent(load.role)
+        return 1 + (extent * self.k // 32 if by_element else max(1, extent // 16))  # one for the address
 
     def emit_fill(self, c: tirx.Buffer) -> tirx.Stmt:
         return tirx.Evaluate(tirx.tvm_fill_fragment(*self._fragment(c), tirx.const(0, self.accumulator)))

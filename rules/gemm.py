@@ -5,11 +5,12 @@ iterators. The output is contiguous along `n` if it is along `m` or `n` at all, 
 input and `b` the weight, and in NCHW it is the other way round.
 """
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tir_conv.dtypes import size_of
+from tir_conv.dtypes import INT4_PER_WORD, size_of
 from tir_conv.intrinsics.instruction import Role
 from tir_conv.intrinsics.tensor_intrins import Form
 
@@ -48,9 +49,9 @@ class Access:
     def element_size(self) -> int:
         return size_of(self.dtype)
 
-    def best_axis(self, axes: str) -> str:
-        """The one of `axes` to move along. The last wins a tie."""
-        return max(reversed(axes), key=lambda axis: (self.widths.get(axis, 0), self.density.get(axis, 0)))
+    def prefers(self, axis: str, other: str) -> bool:
+        """Whether it moves in longer vectors along `axis`, or in equally long but denser ones."""
+        return (self.widths[axis], self.density[axis]) > (self.widths[other], self.density[other])
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,19 @@ class Gemm:
     why_no_matrix_product: str  # empty when the term is `a * b`, each cast to the accumulator
 
     def size(self, axis: str) -> int:
-        return math.prod(part.extent for part in self.parts[axis])
+        return self._sizes[axis]
+
+    @functools.cached_property
+    def _sizes(self) -> dict[str, int]:
+        return {axis: math.prod(part.extent for part in parts) for axis, parts in self.parts.items()}
 
     @property
     def macs(self) -> int:
         return math.prod(self.size(axis) for axis in AXES)
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.macs * (INT4_PER_WORD if self.dtype == "int4" else 1)
 
     def tiles(self, axis: str, tile: int) -> int:
         return -(-self.size(axis) // tile)

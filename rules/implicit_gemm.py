@@ -12,7 +12,7 @@ from tir_conv.devices import Device
 from tir_conv.intrinsics import tensor_intrins
 from tir_conv.intrinsics.instruction import ROLES, Role
 from tir_conv.rules.gemm import OUTER_AXIS, Gemm
-from tir_conv.rules.matrix_tilings import SUMS_ALIGNMENT, MatrixTiling, is_transposed
+from tir_conv.rules.matrix_tilings import SUMS_ALIGNMENT, MatrixTiling
 from tir_conv.rules.view import View, index_map, read_operand, split_off_vector, unroll, view_as_gemm
 
 
@@ -49,7 +49,7 @@ def apply(
 
 def _layout(gemm: Gemm, role: Role, tiling: MatrixTiling) -> str:
     outer = OUTER_AXIS[role]
-    return f"gk{outer}" if is_transposed(gemm, role, tiling.instruction) else f"g{outer}k"
+    return f"gk{outer}" if tiling.shared_tile(gemm, role).load.transposed else f"g{outer}k"
 
 
 def _stage(sch: Schedule, view: View, role: Role, tiling: MatrixTiling) -> Staged:

@@ -42,7 +42,7 @@ class SharedTile:
         """Padding for `storage_align`: an odd number of vectors a row spreads rows over the banks."""
         return 2 * VECTOR_BYTES // self.element_size, VECTOR_BYTES // self.element_size
 
-    @property
+    @functools.cached_property
     def bytes(self) -> int:
         pitch = _aligned(self.columns, *self.alignment) if self.is_padded else self.columns
         return self.rows * pitch * self.element_size
@@ -77,23 +77,22 @@ class MatrixTiling(Tiling):
         return self.warp_grid[0] * self.warp_grid[1]
 
     def shared_tile(self, gemm: Gemm, role: Role) -> SharedTile:
-        side, instruction = ROLES.index(role), self.instruction
-        transposed = is_transposed(gemm, role, instruction)
-        fragments = self.warp[side] // instruction.extent(role)
-        span = max(span for span in instruction.spans(role, transposed) if span <= fragments)
-        outer, depth = self.block[side], self.block[2]
-        rows, columns = (depth, outer) if transposed else (outer, depth)
-        size = size_of(instruction.stored_dtype)
-        return SharedTile(rows, columns, size, Load(role, transposed, span), not instruction.can_swizzle)
+        side, prefers_outer = ROLES.index(role), gemm.operands[role].prefers(OUTER_AXIS[role], "k")
+        return _shared_tile(self.instruction, role, prefers_outer, self.block[side], self.block[2], self.warp[side])
 
     def shared_bytes(self, gemm: Gemm) -> int:
-        operands = self.stages * sum(self.shared_tile(gemm, role).bytes for role in ROLES)
+        return self._with_sums(self.stages * self._step_bytes(gemm))
+
+    def _step_bytes(self, gemm: Gemm) -> int:
+        return sum(self.shared_tile(gemm, role).bytes for role in ROLES)
+
+    def _with_sums(self, operands: int) -> int:
         # TVM lets the sums reuse the operands' memory only if the two are within 16 times in size.
         is_alike = max(operands, self.sums_bytes) < 16 * min(operands, self.sums_bytes)
         is_reused = is_alike and self.instruction.sums_scope == self.instruction.operand_scope
         return max(operands, self.sums_bytes) if is_reused else operands + self.sums_bytes
 
-    @property
+    @functools.cached_property
     def sums_bytes(self) -> int:
         """The sums leave through shared memory, one row of fragments from each warp at a time."""
         sums = self.warp_grid[0] * self.instruction.m * _aligned(self.block[1], *SUMS_ALIGNMENT)
@@ -129,12 +128,8 @@ class MatrixTiling(Tiling):
         # Registers hold only the next step's tile, so without asynchronous copies a third stage is idle.
         deepest = max(STAGES) if any(widest.is_async(gemm, device, role) for role in ROLES) else 2
         deepest = min(deepest, gemm.tiles("k", self.block[2]))
-        stages = [
-            count
-            for count in STAGES
-            if count <= deepest
-            and widest.with_knobs((count, *widest.vectors)).shared_bytes(gemm) <= device.shared_per_block
-        ]
+        step = self._step_bytes(gemm)
+        stages = [n for n in STAGES if n <= deepest and self._with_sums(n * step) <= device.shared_per_block]
         return [stages, *widest._operand_widths(gemm, device), narrower(widest.vectors[2], 2)]
 
     def _widest(self, gemm: Gemm) -> list[int]:
@@ -159,10 +154,15 @@ class MatrixTiling(Tiling):
         return is_short and self.registers(gemm, device) <= limit
 
 
-def is_transposed(gemm: Gemm, role: Role, instruction: Instruction) -> bool:
-    """Whether the operand's shared tile has the reduction as its rows."""
-    prefers = gemm.operands[role].best_axis(OUTER_AXIS[role] + "k") != "k"
-    return prefers if instruction.spans(role, prefers) else not prefers
+@functools.cache
+def _shared_tile(
+    instruction: Instruction, role: Role, prefers_outer: bool, outer: int, depth: int, per_warp: int
+) -> SharedTile:
+    transposed = prefers_outer if instruction.spans(role, prefers_outer) else not prefers_outer
+    span = max(span for span in instruction.spans(role, transposed) if span * instruction.extent(role) <= per_warp)
+    rows, columns = (depth, outer) if transposed else (outer, depth)
+    size = size_of(instruction.stored_dtype)
+    return SharedTile(rows, columns, size, Load(role, transposed, span), not instruction.can_swizzle)
 
 
 def legal_tilings(
@@ -180,7 +180,7 @@ def legal_tilings(
     least = min(waste.values())
     if least > max_extra_flops:
         reason = f"padding would add {least:.2f}x extra work, and max_extra_flops is {max_extra_flops:g}"
-        return [], [Declined(MatrixTiling.rule, reason)]
+        return [], [Declined(MatrixTiling.rule, reason, is_policy=True)]
     limit = min(max_extra_flops, (1 + least) * WASTE_ALLOWANCE - 1)
     declined = [
         Declined(instruction.name, f"padding would add {extra:.2f}x extra work, against {least:.2f}x")

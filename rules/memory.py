@@ -28,8 +28,8 @@ class Footprint:
     ) -> None:
         self._iterators, self._batch = iterators, batch
         self._buffers = list(dict.fromkeys(load.source for load, _ in accesses))
-        self._offsets = [iterators.in_parts(tir.offset_of(load)) for load, _ in accesses]
-        self._conditions = [iterators.in_parts(guard) for _, guards in accesses for guard in guards]
+        self._offsets = [iterators.simplified(tir.offset_of(load)) for load, _ in accesses]
+        self._conditions = [iterators.simplified(guard) for _, guards in accesses for guard in guards]
         self._strides = {part: self._stride(var) for part, var in iterators.variables.items()}
 
     def stride(self, part: Part) -> float:

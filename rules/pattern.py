@@ -93,6 +93,9 @@ class Iterators:
         """`expr`, with each iterator spelled as the sum of its parts."""
         return tir.substitute(expr, self._sums)
 
+    def simplified(self, expr: tirx.Expr) -> tirx.Expr:
+        return self.analyzer.simplify(self.in_parts(expr))
+
     def parts_in(self, expr: tirx.Expr) -> list[Part]:
         simplified = _simplify_indices(self.in_parts(expr), self.analyzer)
         return [part for part, var in self.variables.items() if tir.uses(simplified, var)]

@@ -8,12 +8,13 @@ from typing import Any
 
 from tvm import ir, s_tir
 from tvm.s_tir import Schedule
-from tvm.s_tir.schedule import SBlockRV, Trace
+from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import annotations, tir
-from tir_conv.devices import Device
+from tir_conv.devices import Device, oldest_version_with
 from tir_conv.errors import DatabaseError, Error, ScheduleError, cause_of
 from tir_conv.intrinsics import cuda
+from tir_conv.notices import say_once
 from tir_conv.rules import direct, direct_tilings, implicit_gemm, matrix_tilings, normal_form, plain
 from tir_conv.rules.analysis import analyse
 from tir_conv.rules.direct_tilings import DirectTiling
@@ -23,9 +24,6 @@ from tir_conv.rules.tiling import Declined, Tiling
 from tir_conv.rules.view import sample
 
 DEFAULT_MAX_EXTRA_FLOPS = 2.0
-
-# TVM's CUDA source declares these types only from these architectures on, even for the direct rule.
-_TYPES_SINCE = {"bfloat16": 80, "float8_e4m3fn": 89, "float8_e5m2": 89}
 
 
 @dataclass(frozen=True)
@@ -67,6 +65,13 @@ class Problem:
             plain.bind_remaining(sch, self.device.threads_per_block)
         return sch
 
+    def report_padding(self) -> None:
+        """Say so when it is the caller's limit, and not the hardware, that keeps the matrix units idle."""
+        for conv in self.convolutions:
+            for declined in conv.declined:
+                if declined.is_policy:
+                    say_once(f"{conv.name} ({conv.gemm}) uses the direct rule: {declined.reason}")
+
     def _start(self) -> tuple[Schedule, list[SBlockRV]]:
         sch = Schedule(self.mod)
         found = tir.find(self.mod["main"].body, s_tir.SBlock)
@@ -81,7 +86,7 @@ class Problem:
 def examine(sch: Schedule, block: SBlockRV, device: Device, max_extra_flops: float, batch: int = 1) -> Convolution:
     gemm = analyse(sch, block, batch)
     for access in (gemm.output, *gemm.operands.values()):
-        if device.version < (since := _TYPES_SINCE.get(access.dtype, 0)):
+        if device.version < (since := oldest_version_with(access.dtype)):
             raise ScheduleError(f"dtype {access.dtype} needs sm_{since} or later, and the target is {device.arch}")
     tilings, declined = matrix_tilings.legal_tilings(gemm, device, max_extra_flops)
     if tilings:
@@ -99,14 +104,15 @@ def apply(sch: Schedule, block: SBlockRV, gemm: Gemm, device: Device, tiling: Ti
         direct.apply(sch, block, gemm, device, tiling, knobs)
 
 
-def tilings_in(trace: Trace) -> list[Tiling]:
-    """The tilings that a trace applies, without replaying it."""
+def tilings_in(trace: Sequence[Any]) -> list[Tiling]:
+    """The tilings that a trace in JSON form applies, without replaying it."""
+    steps, decisions = trace[0], {int(index): decision for index, decision in trace[1]}
     tilings, knobs = [], []
-    for step in trace.insts:
-        if step.kind.name == "SampleCategorical":
-            knobs.append(int(step.attrs[0][int(trace.get_decision(step))]))
-        elif step.kind.name == "Annotate" and step.attrs[0] == annotations.TILING:
-            tilings.append(_parse(str(getattr(step.inputs[1], "value", step.inputs[1]))).with_knobs(knobs[-4:]))
+    for index, (kind, inputs, attributes, _) in enumerate(steps):
+        if kind == "SampleCategorical":
+            knobs.append(int(attributes[0][int(decisions[index])]))
+        elif kind == "Annotate" and attributes[0] == annotations.TILING:
+            tilings.append(_parse(inputs[1].strip('"')).with_knobs(knobs[-4:]))
     return tilings
 
 

@@ -15,6 +15,7 @@ class Declined:
 
     subject: str
     reason: str
+    is_policy: bool = False  # a setting decided it, and could decide otherwise
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.reason}"

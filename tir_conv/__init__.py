@@ -1,0 +1,86 @@
+"""Convolutions on GPU matrix units, tuned by Apache TVM's MetaSchedule.
+
+Importing the package is light: TVM loads when something first needs it.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tir_conv.errors import (
+    ArgumentError,
+    CompileError,
+    DatabaseError,
+    DeviceError,
+    Error,
+    FormatError,
+    KernelFault,
+    NoGpuWarning,
+    ScheduleError,
+)
+
+if TYPE_CHECKING:
+    from tir_conv.codegen.build import compile
+    from tir_conv.runtime.kernel import Kernel, load
+    from tir_conv.targets import target
+    from tir_conv.tuning.database import open_database
+    from tir_conv.tuning.explanation import explain
+    from tir_conv.tuning.functions import annotate, specialize
+    from tir_conv.tuning.options import tune_context, tune_options
+    from tir_conv.tuning.registry import register
+    from tir_conv.tuning.scheduling import schedule
+    from tir_conv.workloads import Conv2d, ConvTranspose2d
+
+__version__ = "0.1.0.dev0"
+
+_HOMES = {
+    "Conv2d": "workloads",
+    "ConvTranspose2d": "workloads",
+    "Kernel": "runtime.kernel",
+    "annotate": "tuning.functions",
+    "compile": "codegen.build",
+    "explain": "tuning.explanation",
+    "load": "runtime.kernel",
+    "open_database": "tuning.database",
+    "register": "tuning.registry",
+    "schedule": "tuning.scheduling",
+    "specialize": "tuning.functions",
+    "target": "targets",
+    "tune_context": "tuning.options",
+    "tune_options": "tuning.options",
+}
+
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "Conv2d",
+    "ConvTranspose2d",
+    "DatabaseError",
+    "DeviceError",
+    "Error",
+    "FormatError",
+    "Kernel",
+    "KernelFault",
+    "NoGpuWarning",
+    "ScheduleError",
+    "annotate",
+    "compile",
+    "explain",
+    "load",
+    "open_database",
+    "register",
+    "schedule",
+    "specialize",
+    "target",
+    "tune_context",
+    "tune_options",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

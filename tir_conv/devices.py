@@ -72,6 +72,11 @@ CHIPS = (
 OLDEST_VERSION = SM75.version  # NVRTC 13 compiles for nothing older
 
 
+def oldest_version_with(dtype: str) -> int:
+    """TVM's CUDA source declares some types only from an architecture on, matrix units or not."""
+    return {"bfloat16": 80, "float8_e4m3fn": 89, "float8_e5m2": 89}.get(dtype, OLDEST_VERSION)
+
+
 def find_chip(name: str, version: int) -> Chip:
     """The chip of that name, or else a typical one of its architecture."""
     # Every later architecture meets sm_89's limits, which cannot be said of sm_90's.
@@ -89,6 +94,9 @@ class Device:
     arch: str  # as NVRTC takes it: "sm_80", "sm_90a"
     shared_per_block: int
     threads_per_block: int
+
+    def __str__(self) -> str:
+        return f"{self.model} ({self.arch}, {self.shared_per_block} bytes shared, {self.threads_per_block} threads)"
 
     @property
     def version(self) -> int:

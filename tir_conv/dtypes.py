@@ -1,5 +1,7 @@
 """Element types by name, without TVM."""
 
+import functools
+
 import ml_dtypes
 import numpy as np
 
@@ -12,6 +14,7 @@ def numpy_dtype(name: str) -> np.dtype:
     return np.dtype(_EXTRA.get(name, name))
 
 
+@functools.cache
 def size_of(name: str) -> int:
     """Bytes in one element."""
     return numpy_dtype(name).itemsize

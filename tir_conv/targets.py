@@ -1,6 +1,8 @@
 """TVM targets that carry their chip's name and true limits."""
 
+import contextlib
 import difflib
+import functools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -30,7 +32,11 @@ def target(spec: TargetSpec) -> Target:
     config["model"] = config.get("model") or arch
     chip = devices.find_chip(config["model"], devices.arch_version(arch))
     limits = {"max_shared_memory_per_block": chip.architecture.shared_per_block, "max_threads_per_block": 1024}
-    result = _parse(limits | {"registers_per_block": chip.architecture.registers_per_sm} | config)
+    config = limits | {"registers_per_block": chip.architecture.registers_per_sm} | config
+    # Our rule is registered under each chip's name too, which is how it learns the target in a stock space.
+    keys = [key for key in config.get("keys", ("cuda", "gpu")) if key != chip.name]
+    has_true_limits = all(config[key] == most for key, most in limits.items())
+    result = _parse(config | {"keys": [chip.name, *keys] if has_true_limits else keys})
     for key, most in limits.items():
         if not 0 < result.attrs[key] <= most:
             raise ArgumentError(f"target's {key} must be from 1 to {most} on {arch}, not {result.attrs[key]}")
@@ -50,21 +56,31 @@ def device_of(spec: TargetSpec) -> devices.Device:
     )
 
 
-def with_lost_name(spec: TargetSpec, named: Target) -> Target:
-    """`named` if `spec` is what TVM makes of the same tag, which forgets the chip. Otherwise `spec`."""
-    result = target(spec)
-    is_nameless = result.attrs["model"] == result.attrs["arch"]
-    return named if is_nameless and result.attrs["arch"] == named.attrs["arch"] else result
+def with_lost_name(spec: Target, named: Target | None) -> Target:
+    """`named` if `spec` is what TVM makes of the same tag, forgetting which chip it was. Otherwise `spec`."""
+    if named is None or "model" in spec.attrs:
+        return spec
+    return named if f"nvidia/{named.attrs.get('model')}" in _tags_like(spec) else spec
+
+
+def why_not_local(device: devices.Device) -> str:
+    """Empty if this machine's GPU is that device, so that times taken on it are the target's."""
+    gpu = cuda.find_gpu()
+    if isinstance(gpu, str):
+        return gpu
+    is_same = gpu.version == device.version and device.model in (device.arch, _model_of(gpu.name))
+    return "" if is_same else f"the GPU here is a {gpu.name} and the target is {device.model}"
 
 
 def _config(spec: TargetSpec) -> dict[str, Any]:
     if isinstance(spec, Target):
-        return _without_stock_limit(spec)
+        tags = _tags_like(spec)
+        return _without_stock_limit(spec) | ({"model": tags[0].removeprefix("nvidia/")} if len(tags) == 1 else {})
     if isinstance(spec, Mapping):
         base = _from_name(spec["tag"]) if spec.get("tag") and "kind" not in spec else {}
         return base | {key: value for key, value in spec.items() if key != "tag"}
     if isinstance(spec, str):
-        return _without_stock_limit(_parse(spec)) if spec.lstrip().startswith("{") else _from_name(spec)
+        return _config(_parse(spec)) if spec.lstrip().startswith("{") else _from_name(spec)
     raise ArgumentError(f"target must be a name {_EXAMPLES}, a dict or a Target, not {spec!r}")
 
 
@@ -73,7 +89,7 @@ def _from_name(name: str) -> dict[str, Any]:
         return _probe()
     if _ARCH.fullmatch(name):
         return {"kind": "cuda", "arch": name}
-    if name in (tags := list_tags()):
+    if name in (tags := _stock_tags()):
         return _without_stock_limit(tags[name]) | {"model": name.removeprefix("nvidia/")}
     ours = {f"nvidia/{chip.name}": chip for chip in devices.CHIPS}
     if name in ours:
@@ -97,9 +113,38 @@ def _probe() -> dict[str, Any]:
     gpu = cuda.find_gpu()
     if isinstance(gpu, str):
         raise ArgumentError(f"target 'cuda' means this machine's GPU, but {gpu}; name one, {_EXAMPLES}")
-    model = re.sub(r"[^a-z0-9]+", "-", gpu.name.lower())
-    known = [chip.name for chip in devices.CHIPS if f"-{chip.name.removeprefix('nvidia-')}-" in f"-{model}-"]
-    return {"kind": "cuda", "arch": f"sm_{gpu.version}", "model": known[0] if known else model}
+    model = _model_of(gpu.name)
+    with contextlib.suppress(ArgumentError):
+        return _from_name(f"nvidia/{model}")
+    return {"kind": "cuda", "arch": f"sm_{gpu.version}", "model": model}
+
+
+def _model_of(gpu_name: str) -> str:
+    """`"nvidia-a100"` for `"NVIDIA A100-SXM4-40GB"`: the longest known name that is part of it."""
+    words = re.sub(r"[^a-z0-9]+", "-", gpu_name.lower())
+    known = [*(chip.name for chip in devices.CHIPS), *(tag.removeprefix("nvidia/") for tag in _stock_tags())]
+    found = [name for name in known if f"-{name.removeprefix('nvidia-')}-" in f"-{words}-"]
+    return max(found, key=len, default=words)
+
+
+@functools.cache
+def _stock_tags() -> dict[str, Target]:
+    return {tag: Target(tag) for tag in list_tags() if tag.startswith("nvidia/")}
+
+
+def _tags_like(stock: Target) -> list[str]:
+    """The tags that TVM could have made this target from."""
+    facts = _facts(stock)
+    return [tag for tag, each in _facts_of_tags().items() if each == facts]
+
+
+@functools.cache
+def _facts_of_tags() -> dict[str, dict[str, str]]:
+    return {tag: _facts(each) for tag, each in _stock_tags().items()}
+
+
+def _facts(stock: Target) -> dict[str, str]:
+    return {key: str(value) for key, value in stock.attrs.items()}
 
 
 def _checked_arch(config: Mapping[str, Any]) -> str:

@@ -5,7 +5,7 @@ from tvm import ir, s_tir, tirx
 from tvm.target import Target
 
 from tir_conv import targets, tir
-from tir_conv.codegen import lowering
+from tir_conv.codegen import plugin
 from tir_conv.codegen.launch_plan import HostCapture, read_plan
 from tir_conv.codegen.nvrtc import compile_cuda
 from tir_conv.devices import Device
@@ -21,7 +21,7 @@ def compile(sch: s_tir.Schedule | ir.IRModule | tirx.PrimFunc, target: targets.T
     if not any(loop.kind == tirx.ForKind.THREAD_BINDING for loop in tir.find(func.body, tirx.For)):
         raise ArgumentError("sch is not scheduled for a GPU; pass what tir_conv.schedule(func, target) returns")
     target = targets.target(target)
-    lowering.install()
+    plugin.load()
     return Kernel(build_program(func, target))
 
 

@@ -1,14 +1,14 @@
-"""The copies that CUDA code makes in a way of its own: `cp.async`, and whole vectors."""
+"""The copies that CUDA code makes in a way of its own: `cp.async`, whole vectors and guarded loads."""
 
 from typing import Any
 
-from tvm import tirx
+from tvm import ir, tirx
 
 from tir_conv import tir
 from tir_conv.dtypes import size_of
 
 _ASYNC_SIZES = (4, 8, 16)
-_WORDS = {2: "unsigned short", 4: "unsigned", 8: "uint2", 16: "uint4"}
+_WORDS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "uint2", 16: "uint4"}
 
 
 def can_be_async(store: tirx.BufferStore) -> bool:
@@ -44,15 +44,21 @@ def move_vectors_as_words(body: tirx.Stmt) -> tirx.Stmt:
 
     def move(store: tirx.BufferStore) -> tirx.Stmt:
         copy = tir.as_copy(store.value)
-        if copy is None or tir.lanes(store.indices[0]) == 1:
-            return store
-        if "global" not in (store.buffer.scope(), copy[0].source.scope()) and size_of(str(store.buffer.dtype)) > 1:
+        if copy is None or not _needs_help(store, *copy):
             return store
         word = _WORDS[_bytes(store)]
         lines = (f"{word} word = {{}};", f"if (inside) word = *(const {word}*)from;", f"*({word}*)to = word;")
         return tir.call_cuda(f"tir_conv_copy_{_bytes(store)}", _arguments(store), *lines)
 
     return tir.rewrite(body, tirx.BufferStore, move)
+
+
+def _needs_help(store: tirx.BufferStore, load: ir.TensorLoad, guards: list[tirx.Expr]) -> bool:
+    is_global = "global" in (store.buffer.scope(), load.source.scope())
+    if tir.lanes(store.indices[0]) > 1:
+        return is_global or size_of(str(store.buffer.dtype)) == 1
+    # TVM computes a guarded address inside a branch, where the compiler can neither hoist nor predicate it.
+    return bool(guards) and load.source.scope() == "global" and not tir.loads(load.indices)
 
 
 def _bytes(store: tirx.BufferStore) -> int:

@@ -1,11 +1,9 @@
-"""Puts our lowering into TVM's default pipeline, for the functions that our rules scheduled.
+"""Our lowering passes, placed within TVM's pipeline.
 
-A schedule is right without it, but has scalar copies, no swizzle and no pipeline. TVM calls `install`
-when it is imported, through the `tvm.backends` entry point, so plain `tvm.compile` gets the fast
-kernel in every process. A module with no function of ours goes through the stock pipeline untouched.
+A schedule is right without them, but has scalar copies, no swizzle and no pipeline. A module with no
+function of ours goes through the stock pipeline untouched.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,22 +16,7 @@ from tir_conv.codegen.main_loop import pipeline_main_loops
 from tir_conv.codegen.readability import tidy
 from tir_conv.codegen.vectors import lower_vectors, restore_ramps
 
-DEFAULT_PIPELINE = "s_tir"
-
-
-@functools.cache
-def install() -> None:
-    stock_factory = tirx.compilation_pipeline.PIPELINE_MAP[DEFAULT_PIPELINE]
-
-    def factory(**options: Any) -> tuple[Any, ...]:
-        stock, *finalizers = stock_factory(**options)
-        lower = functools.partial(_lower_module, stock)
-        return tvm.transform.module_pass(lower, opt_level=0, name="tir_conv.Lower"), *finalizers
-
-    tirx.register_tir_pipeline(DEFAULT_PIPELINE, factory)
-
-
-def _lower_module(stock: Callable[[ir.IRModule], ir.IRModule], mod: ir.IRModule, context: Any) -> ir.IRModule:
+def lower_module(stock: Callable[[ir.IRModule], ir.IRModule], mod: ir.IRModule, context: Any) -> ir.IRModule:
     if not any(map(_is_ours, mod.functions.values())):
         return stock(mod)
     # The stock pipeline's first passes. They cannot run twice: compaction would shrink a ring to a tile.

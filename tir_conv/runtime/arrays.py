@@ -31,7 +31,7 @@ def bind(plan: Plan, given: Sequence[Any]) -> Call:
     symbols: dict[str, int] = {}
     for tensor, array in zip(inputs, given, strict=True):
         _check(tensor, array, symbols)
-    shapes = [[evaluate(size, symbols) for size in tensor.shape] for tensor in plan.tensors]
+    shapes = [shape_of(tensor, symbols) for tensor in plan.tensors]
     for tensor, shape in zip(plan.tensors, shapes, strict=True):
         check_size(tensor.name, shape)
     supplied = iter(given)
@@ -40,6 +40,10 @@ def bind(plan: Plan, given: Sequence[Any]) -> Call:
         for tensor, shape in zip(plan.tensors, shapes, strict=True)
     ]
     return Call(plan, arrays, symbols)
+
+
+def shape_of(tensor: Tensor, symbols: dict[str, int]) -> list[int]:
+    return [evaluate(size, symbols) for size in tensor.shape]
 
 
 def poisoned(shape: Sequence[int], dtype: str) -> np.ndarray:

@@ -1,12 +1,10 @@
 """`Kernel`: a compiled function that takes NumPy arrays and returns them."""
 
-import functools
 import os
-import warnings
 
 import numpy as np
 
-from tir_conv.errors import NoGpuWarning
+from tir_conv.notices import warn_no_gpu
 from tir_conv.runtime import arrays, cuda, program
 from tir_conv.runtime.plan import evaluate
 from tir_conv.runtime.ptx import Counters, launch
@@ -40,7 +38,7 @@ class Kernel:
         call = arrays.bind(self.program.plan, inputs)
         gpu = self._gpu()
         if isinstance(gpu, str):
-            _warn_once(gpu)
+            warn_no_gpu(gpu, "kernels run in the PTX interpreter: their results are real, their speed is not")
             self._interpret(call)
         else:
             gpu.run(self.program, call)
@@ -84,9 +82,3 @@ def load(path: str | os.PathLike[str]) -> Kernel:
 
 def _result(call: arrays.Call) -> np.ndarray | tuple[np.ndarray, ...]:
     return call.outputs[0] if len(call.outputs) == 1 else tuple(call.outputs)
-
-
-@functools.cache
-def _warn_once(reason: str) -> None:
-    message = f"{reason}, so kernels run in the PTX interpreter: their results are real, their speed is not"
-    warnings.warn(message, NoGpuWarning, stacklevel=3)

@@ -21,7 +21,6 @@ L2_BYTES_PER_CLOCK = 32  # to one SM
 GLOBAL_LATENCY = 500  # clocks
 SHARED_LATENCY = 60  # a barrier, and the first load after it
 UNHIDDEN = 0.15  # the share of the other resources' time that the busiest one does not hide
-WMMA_RATE = 0.9  # of mma.sync's: the compiler adds moves and cannot pair fragment loads
 
 # Multiply-adds a clock, relative to fp16.
 _MATRIX_RATE = {"tfloat32": 0.5, "int8": 2, "int4": 4, "float8_e4m3fn": 2, "float8_e5m2": 2}
@@ -96,7 +95,7 @@ def _matrix_work(gemm: Gemm, device: Device, tiling: MatrixTiling) -> Work:
     instruction, (warp_m, warp_n) = tiling.instruction, tiling.warp
     slabs = tiling.block[2] // instruction.depth
     multiplies = slabs * (warp_m // instruction.m) * (warp_n // instruction.n)
-    instructions, shared, l2 = 10.0 + multiplies, 0.0, 0.0
+    instructions, shared, l2 = 10.0 + multiplies * instruction.multiply_instructions, 0.0, 0.0
     for role, side, width in zip(ROLES, tiling.warp, tiling.vectors, strict=False):
         operand, tile = gemm.operands[role], tiling.shared_tile(gemm, role)
         loads = slabs * side // (instruction.extent(role) * tile.load.span)
@@ -126,8 +125,7 @@ def _matrix_work(gemm: Gemm, device: Device, tiling: MatrixTiling) -> Work:
 def _matrix_rate(device: Device, tiling: MatrixTiling) -> float:
     instruction = tiling.instruction
     rate = device.chip.matrix_macs * _MATRIX_RATE.get(instruction.dtype, 1)
-    rate *= device.chip.fp32_accumulate_rate if instruction.accumulator == "float32" else 1
-    return rate * (WMMA_RATE if instruction.family == "wmma" else 1)
+    return rate * (device.chip.fp32_accumulate_rate if instruction.accumulator == "float32" else 1)
 
 
 def _direct_work(gemm: Gemm, device: Device, tiling: DirectTiling) -> Work:

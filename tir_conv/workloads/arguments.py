@@ -19,6 +19,18 @@ def integer(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
+def non_negative(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) >= 0:
+        raise ArgumentError(f"{name} must be a number of at least 0, not {value!r}")
+    return float(value)
+
+
+def seconds(name: str, value: Any) -> float:
+    if not 0 < non_negative(name, value) <= 1e6:
+        raise ArgumentError(f"{name} must be more than 0 and at most 1e6 seconds, not {value!r}")
+    return float(value)
+
+
 def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
     values = value if isinstance(value, list | tuple) else (value, value)
     if len(values) != 2:

@@ -1,0 +1,33 @@
+"""Hooks our lowering into TVM's default pipeline.
+
+TVM calls `load` through its `tvm.backends` entry point, possibly while one of our own modules is
+half-way through importing TVM. So this module imports nothing until it is used.
+"""
+
+import functools
+from typing import Any
+
+DEFAULT_PIPELINE = "s_tir"
+
+
+def load() -> None:
+    """Idempotent."""
+    import tvm
+
+    stock_factory = tvm.tirx.compilation_pipeline.PIPELINE_MAP[DEFAULT_PIPELINE]
+    if getattr(stock_factory, "func", None) is not _pipeline:
+        tvm.tirx.register_tir_pipeline(DEFAULT_PIPELINE, functools.partial(_pipeline, stock_factory))
+
+
+def _pipeline(stock_factory: Any, **options: Any) -> tuple[Any, ...]:
+    import tvm
+
+    from tir_conv.codegen.lowering import lower_module
+
+    stock, *finalizers = stock_factory(**options)
+
+    @tvm.transform.module_pass(opt_level=0, name="tir_conv.Lower")
+    def lower(mod: Any, context: Any) -> Any:
+        return lower_module(stock, mod, context)
+
+    return lower, *finalizers

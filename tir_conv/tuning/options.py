@@ -1,0 +1,92 @@
+"""`tune_options` and `tune_context`: our parts, wired together for MetaSchedule."""
+
+import os
+from typing import Any
+
+from tvm import ir, tirx
+from tvm.s_tir import meta_schedule as ms
+
+from tir_conv import targets
+from tir_conv.errors import DeviceError
+from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS
+from tir_conv.tuning import functions
+from tir_conv.tuning.builder import Builder
+from tir_conv.tuning.database import open_database
+from tir_conv.tuning.registry import register
+from tir_conv.tuning.runners import EstimatingRunner, GpuRunner
+from tir_conv.tuning.session import Session
+from tir_conv.tuning.space import AnalyticalModel, Space
+from tir_conv.tuning.strategy import MAX_BATCH, Strategy
+from tir_conv.workloads import arguments
+
+
+def tune_options(
+    target: targets.TargetSpec,
+    work_dir: str | os.PathLike[str],
+    *,
+    max_extra_flops: float = DEFAULT_MAX_EXTRA_FLOPS,
+    measure: bool | None = None,
+    workers: int | None = None,
+    timeout: float = 60,
+) -> dict[str, Any]:
+    """Keyword arguments for `ms.tune_tir`.
+
+    Candidates are measured if this machine's GPU is the target, and else estimated; `measure` insists on
+    one or the other. `workers` processes compile, and one candidate gets `timeout` seconds to build and
+    again to run.
+    """
+    session = _session(target, max_extra_flops)
+    workers = min(_cores(), MAX_BATCH) if workers is None else arguments.integer("workers", workers)
+    timeout = arguments.seconds("timeout", timeout)
+    obstacle = _why_not_measure(session, measure)
+    database = open_database(work_dir, session.target)
+    return {
+        "work_dir": str(database.folder),
+        "database": database,
+        "space": Space(session),
+        "strategy": Strategy(session, "estimated" if obstacle else "measured"),
+        "builder": Builder(session, workers, timeout),
+        "runner": EstimatingRunner(session, obstacle) if obstacle else GpuRunner(session, timeout),
+        "cost_model": AnalyticalModel(session),
+    }
+
+
+def tune_context(
+    func: tirx.PrimFunc | ir.IRModule,
+    target: targets.TargetSpec,
+    *,
+    batch: int = 1,
+    max_extra_flops: float = DEFAULT_MAX_EXTRA_FLOPS,
+    seed: int | None = None,
+    task_name: str = "main",
+) -> ms.TuneContext:
+    """A context with our space and search, for `ms.tune_tasks`. A symbolic batch is tuned at `batch`."""
+    session = _session(target, max_extra_flops)
+    mod = functions.workload(functions.specialize(func, batch))
+    return ms.TuneContext(
+        mod,
+        target=session.target,
+        space_generator=Space(session),
+        search_strategy=Strategy(session, "estimated" if _why_not_measure(session, None) else "measured"),
+        task_name=task_name,
+        rand_state=-1 if seed is None else arguments.integer("seed", seed, least=0),
+        num_threads=_cores(),
+    )
+
+
+def _session(target: targets.TargetSpec, max_extra_flops: float) -> Session:
+    register()
+    return Session(targets.target(target), arguments.non_negative("max_extra_flops", max_extra_flops))
+
+
+def _why_not_measure(session: Session, measure: bool | None) -> str:
+    if measure is not None and not arguments.flag("measure", measure):
+        return "measure is False"
+    obstacle = targets.why_not_local(session.device)
+    if measure and obstacle:
+        raise DeviceError(f"measure is True, but {obstacle}")
+    return obstacle
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

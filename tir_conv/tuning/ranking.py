@@ -1,0 +1,97 @@
+"""Choosing among legal tilings with the cost model, and moving from one tiling to a neighbour."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator, Sequence
+
+from tir_conv.devices import Device
+from tir_conv.rules.problem import Convolution, Problem
+from tir_conv.rules.tiling import Tiling
+from tir_conv.tuning.cost import estimate
+
+Choice = tuple[Tiling, ...]  # one tiling for each convolution of a function
+
+# Estimates this close are a tie, which the tiling that wastes least wins.
+TIE = 1.05
+WASTE_STEP = 0.15  # smaller differences in extra work are a tie again
+SKETCHES = 24  # in a design space; the search is not limited to them
+
+
+def estimate_choice(problem: Problem, choice: Choice, registers: int | None = None) -> float:
+    pairs = zip(problem.convolutions, choice, strict=True)
+    known = registers if len(choice) == 1 else None
+    return sum(estimate(conv.gemm, problem.device, tiling, known) for conv, tiling in pairs)
+
+
+def ranked(conv: Convolution, device: Device) -> list[tuple[float, Tiling]]:
+    """Every sketch with its best number of stages, the fastest first."""
+
+    def at_its_best(sketch: Tiling) -> tuple[float, Tiling]:
+        stages = sketch.choices(conv.gemm, device)[0]
+        variants = [sketch.with_knobs((count, *sketch.vectors)) for count in stages]
+        return min(((estimate(conv.gemm, device, each), each) for each in variants), key=lambda pair: pair[0])
+
+    # Stages move an estimate little, so only the front of the field is worth trying them all on.
+    first = sorted(((estimate(conv.gemm, device, each), each) for each in conv.tilings), key=lambda pair: pair[0])
+    front = sorted((at_its_best(sketch) for _, sketch in first[:128]), key=lambda pair: pair[0])
+    return front + first[128:]
+
+
+def favourite(conv: Convolution, ranking: Sequence[tuple[float, Tiling]]) -> Tiling:
+    tied = [tiling for seconds, tiling in ranking if seconds <= TIE * ranking[0][0]]
+    return min(tied, key=lambda tiling: math.floor(conv.gemm.extra_work(tiling.block_tile) / WASTE_STEP))
+
+
+def varied_sketches(conv: Convolution, device: Device) -> list[Tiling]:
+    """The model's favourites, spread so that each instruction and several block tiles have a place."""
+    tilings = [tiling for _, tiling in ranked(conv, device)]
+    chosen = tilings[: SKETCHES // 3]
+    for trait in (lambda t: t.genes[0], lambda t: (t.block_tile["m"], t.block_tile["n"]), lambda t: t):
+        seen = set(map(trait, chosen))
+        for tiling in tilings:
+            if len(chosen) < SKETCHES and trait(tiling) not in seen:
+                seen.add(trait(tiling))
+                chosen.append(tiling)
+    return chosen
+
+
+def mutate(problem: Problem, choice: Choice, rng: random.Random) -> Choice:
+    """Change one knob or one gene of one convolution's tiling. May return the choice unchanged."""
+    index = rng.randrange(len(choice))
+    conv, tiling = problem.convolutions[index], choice[index]
+    if rng.random() < 0.4:
+        knobs, which = list(tiling.knobs), rng.randrange(len(tiling.knobs))
+        knobs[which] = rng.choice(tiling.choices(conv.gemm, problem.device)[which])
+        changed = tiling.with_knobs(knobs)
+    else:
+        changed = with_legal_knobs(conv, problem.device, _neighbour(conv, tiling, rng), tiling.knobs)
+    return (*choice[:index], changed, *choice[index + 1 :])
+
+
+def with_legal_knobs(conv: Convolution, device: Device, sketch: Tiling, wanted: Sequence[int]) -> Tiling:
+    """The wanted knobs where the sketch allows them, and its likeliest elsewhere."""
+    pairs = zip(wanted, sketch.choices(conv.gemm, device), strict=True)
+    return sketch.with_knobs([knob if knob in legal else legal[0] for knob, legal in pairs])
+
+
+def every_choice(problem: Problem) -> Iterator[Choice]:
+    def tilings(conv: Convolution) -> Iterator[Tiling]:
+        for sketch in conv.tilings:
+            yield from map(sketch.with_knobs, itertools.product(*sketch.choices(conv.gemm, problem.device)))
+
+    return itertools.product(*map(tilings, problem.convolutions))
+
+
+def _neighbour(conv: Convolution, tiling: Tiling, rng: random.Random) -> Tiling:
+    """A sketch with another value of one gene, and as few other changes as that needs."""
+    genes = tiling.genes
+    gene = rng.randrange(len(genes))
+    others = [(sketch, sketch.genes) for sketch in conv.tilings if sketch.rule == tiling.rule]
+    distances = [
+        (sum(a != b for a, b in zip(genes, theirs, strict=True)), sketch)
+        for sketch, theirs in others
+        if theirs[gene] != genes[gene]
+    ]
+    nearest = min((distance for distance, _ in distances), default=0)
+    return rng.choice([sketch for distance, sketch in distances if distance == nearest] or [tiling])

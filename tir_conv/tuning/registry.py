@@ -1,0 +1,63 @@
+"""Registers our intrinsics, rules and lowering with TVM."""
+
+import functools
+import inspect
+
+import tvm_ffi
+from tvm.s_tir import Schedule
+from tvm.s_tir.schedule import SBlockRV
+from tvm.target import Target
+
+from tir_conv import annotations, devices, targets
+from tir_conv.codegen import plugin
+from tir_conv.intrinsics import cuda, tensor_intrins
+from tir_conv.notices import say_once
+from tir_conv.rules import normal_form, plain, problem
+from tir_conv.tuning.ranking import varied_sketches
+
+
+@functools.cache
+def register() -> None:
+    """Make `schedule_rule="tir_conv"` and our databases' traces known to MetaSchedule. Idempotent."""
+    _speed_up_script_parsing()
+    plugin.load()
+    for instruction in cuda.ALL:
+        tensor_intrins.register(instruction)
+    # TVM does not tell a rule its target, but does look it up by the target's keys.
+    for key, chip in [("cuda", None), *((chip.name, chip) for chip in devices.CHIPS)]:
+        name = f"s_tir.meta_schedule.{key}.{annotations.RULE_NAME}"
+        tvm_ffi.register_global_func(name, functools.partial(_rule, chip), override=True)
+
+
+def _rule(chip: devices.Chip | None, sch: Schedule, block: SBlockRV) -> list[Schedule]:
+    """What MetaSchedule's default space calls for an annotated block."""
+    with problem.readable_errors():
+        device = targets.device_of(f"nvidia/{chip.name}") if chip else _assumed_device(sch, block)
+        if not normal_form.is_normal(sch.get(block)):
+            say_once("a convolution computes inside its product and gets no tiling; tir_conv.annotate(func) mends it")
+            plain.bind_fused(sch, block, device.threads_per_block)
+            return [sch]
+        conv = problem.examine(sch, block, device, problem.DEFAULT_MAX_EXTRA_FLOPS)
+        sketches = []
+        for tiling in varied_sketches(conv, device):
+            sketches.append(sch.copy())
+            problem.apply(sketches[-1], block, conv.gemm, device, tiling)
+        return sketches
+
+
+def _assumed_device(sch: Schedule, block: SBlockRV) -> devices.Device:
+    """The target in scope, or else what every GPU that has the block's types can run."""
+    if (current := Target.current(allow_none=True)) is not None:
+        return targets.device_of(current)
+    version = max(devices.oldest_version_with(str(region.source.dtype)) for region in sch.get(block).reads)
+    limit = {"max_shared_memory_per_block": targets.STOCK_SHARED_BYTES}
+    return targets.device_of({"kind": "cuda", "arch": f"sm_{version}"} | limit)
+
+
+def _speed_up_script_parsing() -> None:
+    """TVMScript calls `inspect.stack()`, which rescans every module for each frozen frame it cannot place.
+
+    Placing those frames saves about ten seconds when `TuneContext` imports TVM's own intrinsics.
+    """
+    for module in ("importlib._bootstrap", "importlib._bootstrap_external"):
+        inspect.modulesbyfile.setdefault(f"<frozen {module}>", module)

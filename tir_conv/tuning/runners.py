@@ -1,0 +1,76 @@
+"""Runners: one checks and times candidates on a GPU, and the other estimates them."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from tvm.ir.utils import derived_object
+from tvm.s_tir import meta_schedule as ms
+
+from tir_conv.errors import DeviceError
+from tir_conv.notices import warn_no_gpu
+from tir_conv.runtime import arrays, cuda, program
+from tir_conv.tuning import checking, ranking, records
+from tir_conv.tuning.session import Session
+from tir_conv.tuning.workers import Failure, Workers
+
+SPILL_PENALTY = 2.0  # a kernel that spills registers goes to local memory in its main loop
+
+_UNKNOWN = Failure("the candidate did not come through the space, strategy or cost model of these tuning options")
+
+
+@derived_object
+class EstimatingRunner(ms.runner.PyRunner):
+    """The cost model's estimate, with the register count that the compiler really reached."""
+
+    def __init__(self, session: Session, reason: str) -> None:
+        self._session, self._reason = session, reason
+
+    def run(self, inputs: list[ms.runner.RunnerInput]) -> list[ms.runner.RunnerFuture]:
+        warn_no_gpu(self._reason, "the times in tuning logs and records are estimated by a model, not measured")
+        return [_finished(self._estimate(each.artifact_path)) for each in inputs]
+
+    def _estimate(self, path: str) -> list[float] | Failure:
+        if (candidate := self._session.built.pop(path, None)) is None:
+            return _UNKNOWN
+        built = program.load(path)
+        seconds = ranking.estimate_choice(candidate.problem, candidate.choice, built.registers)
+        return records.as_estimate(seconds * (SPILL_PENALTY if built.spilled_bytes else 1))
+
+
+@derived_object
+class GpuRunner(ms.runner.PyRunner):
+    """Times only a candidate whose result equals that of the unscheduled function on the CPU."""
+
+    def __init__(self, session: Session, timeout: float) -> None:
+        self._session, self._worker = session, Workers(1, timeout)
+        self._example = functools.lru_cache(maxsize=4)(checking.example)
+
+    def run(self, inputs: list[ms.runner.RunnerInput]) -> list[ms.runner.RunnerFuture]:
+        return [_finished(self._measure(each.artifact_path)) for each in inputs]
+
+    def _measure(self, path: str) -> list[float] | Failure:
+        if (candidate := self._session.built.pop(path, None)) is None:
+            return _UNKNOWN
+        return self._worker.map(_check_and_time, [(path, self._example(candidate.problem.mod))])[0]
+
+
+def _check_and_time(path: str, example: Sequence[np.ndarray]) -> list[float]:
+    built, gpu = program.load(path), cuda.find_gpu()
+    if isinstance(gpu, str):
+        raise DeviceError(gpu)
+    tensors = [
+        example[i] if tensor.role == "input" else arrays.poisoned(arrays.shape_of(tensor, {}), tensor.dtype)
+        for i, tensor in enumerate(built.plan.tensors)
+    ]
+    call = arrays.Call(built.plan, tensors, {})
+    gpu.run(built, call)
+    for tensor, actual, expected in zip(built.plan.tensors, tensors, example, strict=False):
+        if tensor.role == "output":
+            checking.compare(tensor.name, actual, expected)
+    return gpu.time(built, call)
+
+
+def _finished(outcome: list[float] | Failure) -> ms.runner.RunnerFuture:
+    result = ms.runner.RunnerResult(None, outcome.message) if isinstance(outcome, Failure) else ms.runner.RunnerResult(outcome, None)
+    return ms.runner.RunnerFuture(lambda: True, lambda: result)

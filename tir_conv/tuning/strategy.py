@@ -1,0 +1,89 @@
+"""Our evolutionary search as a MetaSchedule strategy. It resumes from the database."""
+
+import statistics
+from typing import Any
+
+from tvm.ir.utils import derived_object
+from tvm.s_tir import meta_schedule as ms
+
+from tir_conv.rules.problem import tilings_in
+from tir_conv.tuning.database import entries_of
+from tir_conv.tuning.evolution import Evolution
+from tir_conv.tuning.ranking import Choice
+from tir_conv.tuning.records import Kind
+from tir_conv.tuning.session import Session
+from tir_conv.tuning.space import AnalyticalModel
+
+# Records are written after each batch, so this is the most that an interrupted run loses.
+MAX_BATCH = 16
+
+
+@derived_object
+class Strategy(ms.search_strategy.PySearchStrategy):
+    """`kind` is that of the runner's results. Records of the other kind do not count as tried."""
+
+    def __init__(self, session: Session, kind: Kind) -> None:
+        self._session, self._kind = session, kind
+
+    def _initialize_with_tune_context(self, context: ms.TuneContext) -> None:
+        self._session.check_target(context)
+        # The context holds this strategy, so keeping the context here would keep both alive for ever.
+        self._mod, self._seed, self._space = context.mod, context.rand_state, context.space_generator
+
+    def pre_tuning(
+        self,
+        max_trials: int,
+        num_trials_per_iter: int,
+        design_spaces: Any,
+        database: ms.Database | None = None,
+        cost_model: ms.CostModel | None = None,
+    ) -> None:
+        self._remaining, self._batch = max_trials, min(num_trials_per_iter, MAX_BATCH)
+        self._problem = self._session.problem(self._mod)
+        self._other_model = None if isinstance(cost_model, AnalyticalModel) else cost_model
+        self._evolution = Evolution(self._problem, self._seed)
+        for entry in [] if database is None else entries_of(database, self._mod, self._session.target):
+            choice = tuple(tilings_in(entry.trace))
+            if entry.kind == self._kind and len(choice) == len(self._problem.convolutions):
+                self._evolution.report(choice, entry.seconds)
+
+    def generate_measure_candidates(self) -> list[ms.MeasureCandidate] | None:
+        count = min(self._batch, self._remaining)
+        while count > 0 and (choices := self._evolution.propose(count if self._other_model is None else 2 * count)):
+            made = {choice: candidate for choice in choices if (candidate := self._candidate(choice))}
+            chosen = self._best_of(made, count)
+            for choice in chosen:
+                self._evolution.mark_tried(choice)
+            if chosen:
+                self._remaining -= len(chosen)
+                return [made[choice] for choice in chosen]
+        return None
+
+    def notify_runner_results(self, candidates: list[ms.MeasureCandidate], results: list[Any]) -> None:
+        for candidate, result in zip(candidates, results, strict=True):
+            if result.run_secs:
+                choice = tuple(tilings_in(candidate.sch.trace.as_json()))
+                self._evolution.report(choice, statistics.fmean(map(float, result.run_secs)))
+
+    def post_tuning(self) -> None:
+        self._remaining = 0
+
+    def clone(self) -> ms.SearchStrategy:
+        return Strategy(self._session, self._kind)
+
+    def _candidate(self, choice: Choice) -> ms.MeasureCandidate | None:
+        sch = self._problem.schedule(choice)
+        sch.enter_postproc()
+        if not all(postproc.apply(sch) for postproc in self._space.postprocs):
+            self._evolution.mark_tried(choice)
+            return None
+        self._session.remember(self._mod, sch)
+        return ms.MeasureCandidate(sch, ms.arg_info.ArgInfo.from_prim_func(sch.mod["main"]))
+
+    def _best_of(self, made: dict[Choice, ms.MeasureCandidate], count: int) -> list[Choice]:
+        """A caller's own cost model has the last word on a shortlist."""
+        if self._other_model is None or not made:
+            return list(made)
+        context = ms.TuneContext(self._mod, target=self._session.target)
+        scores = dict(zip(made, self._other_model.predict(context, list(made.values())), strict=True))
+        return sorted(made, key=scores.__getitem__, reverse=True)[:count]

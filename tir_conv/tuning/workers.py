@@ -1,0 +1,88 @@
+"""Reused worker processes, in which a crash or a hang costs only the job that caused it."""
+
+import concurrent.futures
+import os
+import queue
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tvm.support.popen_pool import PopenWorker
+
+from tir_conv.errors import Error
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+
+
+class Workers:
+    def __init__(self, count: int, timeout: float) -> None:
+        self._all = [_Worker(timeout) for _ in range(count)]
+        self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
+        for worker in self._all:
+            self._idle.put(worker)
+
+    def map(self, function: Callable[..., Any], jobs: Sequence[Sequence[Any]]) -> list[Any]:
+        """`function(*job)` for each job, or a `Failure` in its place."""
+        threads = concurrent.futures.ThreadPoolExecutor(len(self._all))
+        try:
+            return list(threads.map(lambda job: self._run(function, job), jobs))
+        except BaseException:  # Ctrl-C
+            threads.shutdown(wait=False, cancel_futures=True)
+            for worker in self._all:
+                worker.kill()
+            raise
+        finally:
+            threads.shutdown()
+
+    def _run(self, function: Callable[..., Any], job: Sequence[Any]) -> Any:
+        worker = self._idle.get()
+        try:
+            return worker.run(function, job)
+        finally:
+            self._idle.put(worker)
+
+
+class _Worker:
+    """TVM's own timeout runs inside the worker, where a hang that holds the GIL stops it too."""
+
+    def __init__(self, timeout: float) -> None:
+        self._process, self._timeout = PopenWorker(), timeout
+        self._pid: int | None = None
+
+    def run(self, function: Callable[..., Any], job: Sequence[Any]) -> Any:
+        alarm = threading.Timer(self._timeout, self.kill)
+        try:
+            if self._pid is None or not self._process.is_alive():
+                self._process.kill()
+                self._pid = self._call(os.getpid)  # starting up does not count against the job
+            alarm.start()
+            result = self._call(_catching, function, *job)
+        except (ChildProcessError, EOFError):
+            result = Failure(f"timed out after {self._timeout:g} s" if self._pid is None else "the worker crashed")
+        finally:
+            alarm.cancel()
+        if isinstance(result, Failure):  # a CUDA error leaves its process unusable
+            self._pid = None
+            self._process.kill()
+        return result
+
+    def kill(self) -> None:
+        pid, self._pid = self._pid, None
+        if pid is not None and self._process.is_alive():
+            os.kill(pid, signal.SIGKILL)
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        self._process.send(function, arguments)
+        return self._process.recv()
+
+
+def _catching(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return Failure(str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}")
