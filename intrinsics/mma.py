@@ -90,7 +90,9 @@ class Mma(Instruction):
         sums, first, second = _register_lists(counts)
         types = ".".join(SHORT_NAMES[t] for t in (self.accumulator, self.dtype, self.dtype, self.accumulator))
         word, constraint = ("float", "+f") if self.accumulator == "float32" else ("unsigned", "+r")
-        inputs = [_operands("r", "unsigned", name, count) for name, count in zip("ab", counts[1:], strict=True)]
+        inputs = [
+            _operands("r", "unsigned", name, count) for name, count in zip("ab", counts[1:], strict=True)
+        ]
         return tir.call_cuda(
             f"tir_conv_{self.name}",
             {"void* c": _address(c), "const void* a": _address(a), "const void* b": _address(b)},
@@ -126,10 +128,11 @@ def _ldmatrix(
     offset = (row + lane % CORE_ROWS) * tile.strides[0] + column
     source = tile.access_ptr("r", offset=offset, extent=4 * layout.run)
     shape = f"x{cores}{'.trans' * load.transposed}"
+    (registers,) = _register_lists([cores])
     return tir.call_cuda(
         f"tir_conv_ldmatrix_{shape.replace('.', '_')}",
         {"void* fragments": _address(fragments), "const void* row": source},
-        f'asm volatile("ldmatrix.sync.aligned.m8n8.{shape}.shared.b16 {_register_lists([cores])[0]}, [%{cores}];"',
+        f'asm volatile("ldmatrix.sync.aligned.m8n8.{shape}.shared.b16 {registers}, [%{cores}];"',
         f"    : {_operands('=r', 'unsigned', 'fragments', cores)}",
         '    : "r"((unsigned)__cvta_generic_to_shared(row)) : "memory");',
     )

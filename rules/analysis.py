@@ -112,7 +112,9 @@ def _written_to_global(
     fused = scratch.get(copy)
     store = tir.substitute(fused.body, bindings)
     sums = scratch.get(block).body.buffer
-    reads = [(load, guards) for load, guards in tir.guarded_loads(store.value) if not load.source.same_as(sums)]
+    reads = [
+        (load, guards) for load, guards in tir.guarded_loads(store.value) if not load.source.same_as(sums)
+    ]
     written = tirx.BufferLoad(store.buffer, store.indices)
     return str(store.buffer.dtype), Footprint([(written, []), *reads], iterators, batch)
 
@@ -141,6 +143,8 @@ def _why_no_matrix_product(conv: s_tir.SBlock, found: pattern.SumOfProducts) -> 
     first, second = found.factors
     if tir.dtype_of(first) != tir.dtype_of(second):
         return f"it multiplies {tir.dtype_of(first)} by {tir.dtype_of(second)}"
-    if not tir.same(found.term, tir.product(first, second, _multiplied_as(conv, found), tir.dtype_of(found.term))):
+    if not tir.same(
+        found.term, tir.product(first, second, _multiplied_as(conv, found), tir.dtype_of(found.term))
+    ):
         return "it rounds each product before widening it; cast the two factors instead"
     return ""

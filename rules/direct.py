@@ -47,7 +47,9 @@ def _write_back_by_threads(sch: Schedule, view: View, tiling: DirectTiling, widt
     loops, threads = view.loops(sch, view.write_back, "gmn"), dict(zip("gmn", tiling.threads, strict=True))
     splits = {axis: sch.split(loops[axis], [None, threads[axis], tiling.thread_tile[axis]]) for axis in loops}
     blocks = [splits[axis][0] for axis in view.grid_order]
-    _, within_block, within_thread = zip(*(splits[axis] for axis in view.only(view.gemm.output_order)), strict=True)
+    _, within_block, within_thread = zip(
+        *(splits[axis] for axis in view.only(view.gemm.output_order)), strict=True
+    )
     sch.reorder(*blocks, *within_block, *within_thread)
     sch.bind(sch.fuse(*blocks), "blockIdx.x")
     sch.bind(thread := sch.fuse(*within_block), "threadIdx.x")

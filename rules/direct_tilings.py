@@ -84,7 +84,11 @@ def _thread_tiles(gemm: Gemm) -> Iterator[tuple[int, int, int, int]]:
     widest = max(gemm.operands[role].widths.get("k", 1) for role in ROLES)
     for g, m, n in itertools.product(*sides.values()):
         if fewest <= g * m * n <= MAX_OUTPUTS:
-            depths = [k for k in powers_of_two(1, min(widest, MAX_DEPTH)) if g * (m + n) * k <= MAX_OPERAND_REGISTERS]
+            depths = [
+                k
+                for k in powers_of_two(1, min(widest, MAX_DEPTH))
+                if g * (m + n) * k <= MAX_OPERAND_REGISTERS
+            ]
             yield g, m, n, max(depths, default=1)
 
 

@@ -71,7 +71,9 @@ def _write_back_by_warps(
     store = sch.cache_write(view.product, 0, instruction.scopes["c"])
     blocks = view.loops(sch, view.write_back, "gmn")
     m, n = blocks["m"], blocks["n"]
-    blocks["m"], warp_m, band, row = sch.split(m, [None, warps_m, tiling.warp[0] // instruction.m, instruction.m])
+    blocks["m"], warp_m, band, row = sch.split(
+        m, [None, warps_m, tiling.warp[0] // instruction.m, instruction.m]
+    )
     blocks["n"], warp_n, column = sch.split(n, [None, warps_n, tiling.warp[1]])
     grid = [blocks[axis] for axis in view.grid_order]
     sch.reorder(*grid, warp_m, warp_n, band, row, column)

@@ -78,7 +78,9 @@ class MatrixTiling(Tiling):
 
     def shared_tile(self, gemm: Gemm, role: Role) -> SharedTile:
         side, prefers_outer = ROLES.index(role), gemm.operands[role].prefers(OUTER_AXIS[role], "k")
-        return _shared_tile(self.instruction, role, prefers_outer, self.block[side], self.block[2], self.warp[side])
+        return _shared_tile(
+            self.instruction, role, prefers_outer, self.block[side], self.block[2], self.warp[side]
+        )
 
     def shared_bytes(self, gemm: Gemm) -> int:
         return self._with_sums(self.stages * self._step_bytes(gemm))
@@ -159,7 +161,9 @@ def _shared_tile(
     instruction: Instruction, role: Role, prefers_outer: bool, outer: int, depth: int, per_warp: int
 ) -> SharedTile:
     transposed = prefers_outer if instruction.spans(role, prefers_outer) else not prefers_outer
-    span = max(span for span in instruction.spans(role, transposed) if span * instruction.extent(role) <= per_warp)
+    span = max(
+        span for span in instruction.spans(role, transposed) if span * instruction.extent(role) <= per_warp
+    )
     rows, columns = (depth, outer) if transposed else (outer, depth)
     size = size_of(instruction.stored_dtype)
     return SharedTile(rows, columns, size, Load(role, transposed, span), not instruction.can_swizzle)

@@ -87,7 +87,11 @@ class Footprint:
             outer = self._iterators.variables[part]
             merged = {outer: 0, inner: outer * run + inner}
             is_guarded = tir.uses(conditions, outer) or tir.uses(conditions, inner)
-            if part.is_symbolic or is_guarded or not all(_equal(o, tir.substitute(o, merged)) for o in offsets):
+            if (
+                part.is_symbolic
+                or is_guarded
+                or not all(_equal(o, tir.substitute(o, merged)) for o in offsets)
+            ):
                 break
             run, offsets = run * part.extent, [tir.substitute(offset, {outer: 0}) for offset in offsets]
         return run, offsets, conditions

@@ -39,7 +39,9 @@ def annotate(func: tirx.PrimFunc) -> tirx.PrimFunc:
     def mark(block: s_tir.SBlock) -> s_tir.SBlock:
         if not _looks_like_convolution(block):
             return block
-        return tir.replace_block(block, annotations={**block.annotations, annotations.RULE_KEY: annotations.RULE_NAME})
+        return tir.replace_block(
+            block, annotations={**block.annotations, annotations.RULE_KEY: annotations.RULE_NAME}
+        )
 
     return func.with_body(tir.rewrite(func.body, s_tir.SBlock, mark))
 
@@ -72,7 +74,9 @@ def _with_guarded_factors(block: s_tir.SBlock) -> s_tir.SBlock:
     condition = tirx.all(*conditions)
 
     def guard(load: ir.TensorLoad) -> tirx.Expr:
-        is_kept_in_bounds = all(tir.uses(load, axis.var) for axis in block.iter_vars if tir.uses(condition, axis.var))
+        is_kept_in_bounds = all(
+            tir.uses(load, axis.var) for axis in block.iter_vars if tir.uses(condition, axis.var)
+        )
         if load.source.same_as(store.buffer) or not is_kept_in_bounds:
             return load
         return tirx.if_then_else(condition, load, tir.like(load, 0))

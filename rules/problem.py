@@ -77,21 +77,29 @@ class Problem:
         found = tir.find(self.mod["main"].body, s_tir.SBlock)
         blocks = [sch.get_sblock(block.name_hint) for block in found if normal_form.is_annotated(block)]
         if not blocks:
-            raise ScheduleError('func has no block with schedule_rule="tir_conv"; tir_conv.annotate(func) adds it')
+            raise ScheduleError(
+                'func has no block with schedule_rule="tir_conv"; tir_conv.annotate(func) adds it'
+            )
         if len(blocks) > 1:
             _give_each_its_own_inputs(sch, blocks)
         return sch, blocks
 
 
-def examine(sch: Schedule, block: SBlockRV, device: Device, max_extra_flops: float, batch: int = 1) -> Convolution:
+def examine(
+    sch: Schedule, block: SBlockRV, device: Device, max_extra_flops: float, batch: int = 1
+) -> Convolution:
     gemm = analyse(sch, block, batch)
     for access in (gemm.output, *gemm.operands.values()):
         if device.version < (since := oldest_version_with(access.dtype)):
-            raise ScheduleError(f"dtype {access.dtype} needs sm_{since} or later, and the target is {device.arch}")
+            raise ScheduleError(
+                f"dtype {access.dtype} needs sm_{since} or later, and the target is {device.arch}"
+            )
     tilings, declined = matrix_tilings.legal_tilings(gemm, device, max_extra_flops)
     if tilings:
         declined.append(Declined(DirectTiling.rule, "it is for what the matrix units do not suit"))
-    return Convolution(sch.get(block).name_hint, gemm, tilings or direct_tilings.legal_tilings(gemm, device), declined)
+    return Convolution(
+        sch.get(block).name_hint, gemm, tilings or direct_tilings.legal_tilings(gemm, device), declined
+    )
 
 
 def apply(sch: Schedule, block: SBlockRV, gemm: Gemm, device: Device, tiling: Tiling) -> None:
@@ -128,7 +136,9 @@ def readable_errors() -> Iterator[None]:
 
 def _parse(sketch: str) -> Tiling:
     name = sketch.split()[0]
-    sizes: dict[str, Any] = {key: tuple(map(int, text.split("x"))) for key, text in re.findall(r"(\w+)=(\S+)", sketch)}
+    sizes: dict[str, Any] = {
+        key: tuple(map(int, text.split("x"))) for key, text in re.findall(r"(\w+)=(\S+)", sketch)
+    }
     if name == "direct":
         return DirectTiling(**sizes)
     if name not in cuda.BY_NAME:

@@ -96,7 +96,8 @@ class Device:
     threads_per_block: int
 
     def __str__(self) -> str:
-        return f"{self.model} ({self.arch}, {self.shared_per_block} bytes shared, {self.threads_per_block} threads)"
+        limits = f"{self.shared_per_block} bytes shared, {self.threads_per_block} threads"
+        return f"{self.model} ({self.arch}, {limits})"
 
     @property
     def version(self) -> int:

@@ -5,7 +5,7 @@ import difflib
 import functools
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from tvm.target import Target, list_tags
 
@@ -13,7 +13,7 @@ from tir_conv import devices
 from tir_conv.errors import ArgumentError
 from tir_conv.runtime import cuda
 
-TargetSpec = str | Mapping[str, Any] | Target
+TargetSpec: TypeAlias = str | Mapping[str, Any] | Target
 
 # Every stock tag claims this much shared memory, whatever its chip has.
 STOCK_SHARED_BYTES = 48 * devices.KB
@@ -31,7 +31,10 @@ def target(spec: TargetSpec) -> Target:
     arch = _checked_arch(config)
     config["model"] = config.get("model") or arch
     chip = devices.find_chip(config["model"], devices.arch_version(arch))
-    limits = {"max_shared_memory_per_block": chip.architecture.shared_per_block, "max_threads_per_block": 1024}
+    limits = {
+        "max_shared_memory_per_block": chip.architecture.shared_per_block,
+        "max_threads_per_block": 1024,
+    }
     config = limits | {"registers_per_block": chip.architecture.registers_per_sm} | config
     # Our rule is registered under each chip's name too, which is how it learns the target in a stock space.
     keys = [key for key in config.get("keys", ("cuda", "gpu")) if key != chip.name]
@@ -75,7 +78,9 @@ def why_not_local(device: devices.Device) -> str:
 def _config(spec: TargetSpec) -> dict[str, Any]:
     if isinstance(spec, Target):
         tags = _tags_like(spec)
-        return _without_stock_limit(spec) | ({"model": tags[0].removeprefix("nvidia/")} if len(tags) == 1 else {})
+        return _without_stock_limit(spec) | (
+            {"model": tags[0].removeprefix("nvidia/")} if len(tags) == 1 else {}
+        )
     if isinstance(spec, Mapping):
         base = _from_name(spec["tag"]) if spec.get("tag") and "kind" not in spec else {}
         return base | {key: value for key, value in spec.items() if key != "tag"}
@@ -94,7 +99,9 @@ def _from_name(name: str) -> dict[str, Any]:
     ours = {f"nvidia/{chip.name}": chip for chip in devices.CHIPS}
     if name in ours:
         return {"kind": "cuda", "arch": f"sm_{ours[name].architecture.version}", "model": ours[name].name}
-    close = difflib.get_close_matches(f"nvidia/{name.removeprefix('nvidia/')}", [*ours, *tags], n=1, cutoff=0.7)
+    close = difflib.get_close_matches(
+        f"nvidia/{name.removeprefix('nvidia/')}", [*ours, *tags], n=1, cutoff=0.7
+    )
     hint = f"did you mean {close[0]!r}?" if close else f"use one {_EXAMPLES}"
     raise ArgumentError(f"target {name!r} is not a CUDA tag or architecture: {hint}")
 
@@ -154,7 +161,9 @@ def _checked_arch(config: Mapping[str, Any]) -> str:
     if not _ARCH.fullmatch(arch):
         raise ArgumentError(f"target needs an arch such as 'sm_80', not {config.get('arch')!r}")
     if devices.arch_version(arch) < devices.OLDEST_VERSION:
-        raise ArgumentError(f"target's arch is {arch}, and the oldest supported is sm_{devices.OLDEST_VERSION}")
+        raise ArgumentError(
+            f"target's arch is {arch}, and the oldest supported is sm_{devices.OLDEST_VERSION}"
+        )
     return arch
 
 

@@ -127,7 +127,9 @@ def loop(var: tirx.Var, extent: Any, body: tirx.Stmt, kind: Any = tirx.ForKind.S
 
 def renew(statement: tirx.Stmt) -> tirx.Stmt:
     """A copy with variables of its own, so that it can stand beside the original."""
-    fresh = {each.loop_var: tirx.Var(each.loop_var.name, each.loop_var.ty) for each in find(statement, tirx.For)}
+    fresh = {
+        each.loop_var: tirx.Var(each.loop_var.name, each.loop_var.ty) for each in find(statement, tirx.For)
+    }
     for each in find(statement, tirx.AllocBuffer):
         fresh[each.buffer] = tirx.Var(each.buffer.name, each.buffer.ty)
     return substitute(statement, fresh)

@@ -19,7 +19,9 @@ def compile(sch: s_tir.Schedule | ir.IRModule | tirx.PrimFunc, target: targets.T
     """Compile a schedule, or the module or function that it holds."""
     func = tir.only_function("sch", sch.mod if isinstance(sch, s_tir.Schedule) else sch)
     if not any(loop.kind == tirx.ForKind.THREAD_BINDING for loop in tir.find(func.body, tirx.For)):
-        raise ArgumentError("sch is not scheduled for a GPU; pass what tir_conv.schedule(func, target) returns")
+        raise ArgumentError(
+            "sch is not scheduled for a GPU; pass what tir_conv.schedule(func, target) returns"
+        )
     target = targets.target(target)
     plugin.load()
     return Kernel(build_program(func, target))
@@ -30,7 +32,9 @@ def build_program(func: tirx.PrimFunc, target: Target) -> Program:
     source, plan = _lower(func, target)
     _check_limits(plan, device)
     binary = compile_cuda(source, device.arch)
-    return Program(device.arch, source, binary.ptx, binary.cubin, plan, binary.registers, binary.spilled_bytes)
+    return Program(
+        device.arch, source, binary.ptx, binary.cubin, plan, binary.registers, binary.spilled_bytes
+    )
 
 
 def _lower(func: tirx.PrimFunc, target: Target) -> tuple[str, Plan]:
@@ -38,7 +42,9 @@ def _lower(func: tirx.PrimFunc, target: Target) -> tuple[str, Plan]:
     mod = ir.IRModule({"main": func.with_attr("global_symbol", "main")})
     capture = HostCapture()
     try:
-        with tvm.transform.PassContext(instruments=[capture], config=dict(tvm.transform.PassContext.current().config)):
+        with tvm.transform.PassContext(
+            instruments=[capture], config=dict(tvm.transform.PassContext.current().config)
+        ):
             built = tvm.compile(mod, target)
     except Error:
         raise

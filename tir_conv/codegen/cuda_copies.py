@@ -24,7 +24,8 @@ def start_async(store: tirx.BufferStore) -> tirx.Stmt:
         f"tir_conv_start_copy_{size}",
         _arguments(store),
         f'asm volatile("{opcode} [%0], [%1], {size}, %2;"',
-        f'    :: "r"((unsigned)__cvta_generic_to_shared(to)), "l"(from), "r"(inside ? {size} : 0) : "memory");',
+        f'    :: "r"((unsigned)__cvta_generic_to_shared(to)), "l"(from), "r"(inside ? {size} : 0)',
+        '    : "memory");',
     )
 
 

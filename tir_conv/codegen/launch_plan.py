@@ -68,7 +68,9 @@ class _Reader:
             elif isinstance(statement, tirx.Evaluate) and tir.is_call(statement.value, "call_ffi_kernel"):
                 self.launches.append(self._launch(*statement.value.args))
             else:
-                raise CompileError(f"the host function has a {type(statement).__name__}, which a Kernel cannot run")
+                raise CompileError(
+                    f"the host function has a {type(statement).__name__}, which a Kernel cannot run"
+                )
 
     def _launch(self, name: ir.StringImm, *values: tirx.Expr) -> Launch:
         kernel = self._split[name.value]

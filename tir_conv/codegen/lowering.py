@@ -16,6 +16,7 @@ from tir_conv.codegen.main_loop import pipeline_main_loops
 from tir_conv.codegen.readability import tidy
 from tir_conv.codegen.vectors import lower_vectors, restore_ramps
 
+
 def lower_module(stock: Callable[[ir.IRModule], ir.IRModule], mod: ir.IRModule, context: Any) -> ir.IRModule:
     if not any(map(_is_ours, mod.functions.values())):
         return stock(mod)
@@ -36,7 +37,11 @@ def lower_module(stock: Callable[[ir.IRModule], ir.IRModule], mod: ir.IRModule, 
             mod[name] = _lower_function(func)
     disabled = [*context.disabled_pass, *(done.info.name for done in opening)]
     with tvm.transform.PassContext(
-        context.opt_level, list(context.required_pass), disabled, list(context.instruments), dict(context.config)
+        context.opt_level,
+        list(context.required_pass),
+        disabled,
+        list(context.instruments),
+        dict(context.config),
     ):
         return stock(mod)
 

@@ -85,7 +85,9 @@ class _MainLoop:
         ahead = self._step + (self._stages - 1)
 
         def if_ahead_exists(statements: Sequence[tirx.Stmt]) -> list[tirx.Stmt]:
-            return [tirx.IfThenElse(ahead < self._steps, tir.sequence(statements), None)] if statements else []
+            return (
+                [tirx.IfThenElse(ahead < self._steps, tir.sequence(statements), None)] if statements else []
+            )
 
         fill = [*self._start(early), *self._if_async(cuda_copies.commit()), *self._finish(early)]
         body = [

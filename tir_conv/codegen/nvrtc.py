@@ -15,7 +15,14 @@ from cuda.bindings import nvrtc
 
 from tir_conv.errors import CompileError
 
-_SLOW_HEADERS = ("cuda/std/cstdint", "cuda/std/type_traits", "cuda_fp16.h", "cuda_bf16.h", "cuda_fp8.h", "mma.h")
+_SLOW_HEADERS = (
+    "cuda/std/cstdint",
+    "cuda/std/type_traits",
+    "cuda_fp16.h",
+    "cuda_bf16.h",
+    "cuda_fp8.h",
+    "mma.h",
+)
 _LOCK = threading.Lock()  # compilations share the precompiled headers
 
 

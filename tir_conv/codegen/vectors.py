@@ -12,7 +12,9 @@ VECTOR_BYTES = 16
 
 def lower_vectors(body: tirx.Stmt) -> tirx.Stmt:
     """Runs before any simplification, which may change an index wherever its guard is false."""
-    return tir.rewrite(body, tirx.For, lambda loop: _lower(loop) if annotations.VECTOR in loop.annotations else loop)
+    return tir.rewrite(
+        body, tirx.For, lambda loop: _lower(loop) if annotations.VECTOR in loop.annotations else loop
+    )
 
 
 def restore_ramps(body: tirx.Stmt) -> tirx.Stmt:
@@ -42,7 +44,9 @@ def _lower(loop: tirx.For) -> tirx.Stmt:
     if lanes.count == 1:
         return lanes.first(loop.body)
     if isinstance(loop.body, tirx.IfThenElse):
-        return tirx.IfThenElse(lanes.first(loop.body.condition), _lower_store(loop.body.then_case, lanes), None)
+        return tirx.IfThenElse(
+            lanes.first(loop.body.condition), _lower_store(loop.body.then_case, lanes), None
+        )
     return _lower_store(loop.body, lanes)
 
 

@@ -20,7 +20,11 @@ class Call:
 
     @property
     def outputs(self) -> list[np.ndarray]:
-        return [array for array, tensor in zip(self.arrays, self.plan.tensors, strict=True) if tensor.role == "output"]
+        return [
+            array
+            for array, tensor in zip(self.arrays, self.plan.tensors, strict=True)
+            if tensor.role == "output"
+        ]
 
 
 def bind(plan: Plan, given: Sequence[Any]) -> Call:
@@ -76,7 +80,9 @@ def _as_stored(tensor: Tensor, array: np.ndarray) -> np.ndarray:
 
 def pack_int4(array: np.ndarray, packing: Packing) -> np.ndarray:
     """Eight channels to an int32, the first in its lowest bits, and each group padded with zeros."""
-    nibbles = np.moveaxis(array.astype(np.int8).view(np.uint8) & 0xF, packing.axis, -2 if packing.blocked else -1)
+    nibbles = np.moveaxis(
+        array.astype(np.int8).view(np.uint8) & 0xF, packing.axis, -2 if packing.blocked else -1
+    )
     rest = nibbles.shape[: -2 if packing.blocked else -1]
     groups = nibbles.reshape(*rest, packing.groups, -1)
     groups = np.pad(groups, [(0, 0)] * (groups.ndim - 1) + [(0, -groups.shape[-1] % INT4_PER_WORD)])

@@ -35,7 +35,9 @@ class Gpu:
             raise DeviceError(f"the driver is for CUDA {version // 1000}, and CUDA 13 is needed")
         self._device = _call(driver.cuDeviceGet, 0)
         self.name = _call(driver.cuDeviceGetName, 256, self._device).split(b"\0")[0].decode()
-        self.version = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute("COMPUTE_CAPABILITY_MINOR")
+        self.version = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute(
+            "COMPUTE_CAPABILITY_MINOR"
+        )
         self.shared_per_block = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
 
     def why_not(self, program: Program) -> str:
@@ -46,7 +48,7 @@ class Gpu:
             return f"the {self.name} is sm_{self.version} and cannot run code for {program.arch}"
         needed = max(launch.shared_bytes for launch in program.plan.launches)
         if needed > self.shared_per_block:
-            return f"the kernel needs {needed} bytes of shared memory, and the {self.name} has {self.shared_per_block}"
+            return f"the {self.name} has {self.shared_per_block} bytes of shared memory, not {needed}"
         return ""
 
     def run(self, program: Program, call: Call) -> None:
@@ -99,7 +101,9 @@ class _Session:
 
     def download(self) -> None:
         _call(driver.cuStreamSynchronize, self._stream)
-        for tensor, array, pointer in zip(self._call.plan.tensors, self._call.arrays, self._pointers, strict=True):
+        for tensor, array, pointer in zip(
+            self._call.plan.tensors, self._call.arrays, self._pointers, strict=True
+        ):
             if tensor.role == "output":
                 _call(driver.cuMemcpyDtoH, array.ctypes.data, pointer, array.nbytes)
 
@@ -128,7 +132,9 @@ class _Session:
     def _function(self, module: Any, launch: Launch) -> Any:
         function = _call(driver.cuModuleGetFunction, module, launch.name.encode())
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        _call(driver.cuFuncSetAttribute, function, limit, launch.shared_bytes)  # past 48 KB, a kernel must ask
+        _call(
+            driver.cuFuncSetAttribute, function, limit, launch.shared_bytes
+        )  # past 48 KB, a kernel must ask
         return function
 
     def _upload(self, array: np.ndarray) -> Any:

@@ -45,7 +45,7 @@ class Kernel:
         return _result(call)
 
     def interpret(self, *inputs: np.ndarray) -> tuple[np.ndarray | tuple[np.ndarray, ...], Counters]:
-        """Run in the interpreter, GPU or not, for its fault checks. Returns the output and what it counted."""
+        """Run in the interpreter, GPU or not, for its fault checks. Returns the output and its counts."""
         call = arrays.bind(self.program.plan, inputs)
         counters = self._interpret(call)
         return _result(call), counters

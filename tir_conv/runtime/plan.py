@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-# A number, the name of a symbolic size, or (operation, size, size).
-Size = int | str | Sequence[Any]
+# A number, the name of a symbolic size, or [operation, size, size].
+Size = int | str | list[Any]
 
 OPERATIONS: dict[str, Callable[[int, int], int]] = {
     "Add": operator.add,

@@ -46,7 +46,9 @@ def load(path: str | os.PathLike[str]) -> Program:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if (version := manifest["format"]) != FORMAT_VERSION:
-            raise FormatError(f"{folder} has format {version}, and this tir_conv reads {FORMAT_VERSION}: upgrade it")
+            raise FormatError(
+                f"{folder} has format {version}, and this tir_conv reads {FORMAT_VERSION}: upgrade it"
+            )
         files = {name: (folder / name).read_bytes() for name in _FILES}
         for name, data in files.items():
             if hashlib.sha256(data).hexdigest() != manifest["sha256"][name]:

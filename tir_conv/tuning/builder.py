@@ -27,7 +27,10 @@ class Builder(ms.builder.PyBuilder):
     def build(self, inputs: list[ms.builder.BuilderInput]) -> list[ms.builder.BuilderResult]:
         # MetaSchedule deletes an artifact's parent folder when it is done with it.
         paths = [os.path.join(tempfile.mkdtemp(dir=self._scratch), "kernel") for _ in inputs]
-        jobs = [(each.mod, self._session.target, path, self._scratch) for each, path in zip(inputs, paths, strict=True)]
+        jobs = [
+            (each.mod, self._session.target, path, self._scratch)
+            for each, path in zip(inputs, paths, strict=True)
+        ]
         results = []
         for each, path, outcome in zip(inputs, paths, self._workers.map(_build, jobs), strict=True):
             if isinstance(outcome, Failure):

@@ -13,7 +13,9 @@ def example(mod: ir.IRModule) -> list[np.ndarray]:
     """Every parameter after one run. Inputs of 1 and -1 keep sums exact in any order and any accumulator."""
     rng, func = np.random.default_rng(0), mod["main"].with_attr("global_symbol", "main")
     tensors = [
-        tvm.runtime.tensor(rng.choice([-1, 1], [int(size) for size in p.shape]).astype(numpy_dtype(str(p.dtype))))
+        tvm.runtime.tensor(
+            rng.choice([-1, 1], [int(size) for size in p.shape]).astype(numpy_dtype(str(p.dtype)))
+        )
         for p in func.params
     ]
     tvm.compile(func, "llvm")(*tensors)
@@ -22,8 +24,12 @@ def example(mod: ir.IRModule) -> list[np.ndarray]:
 
 def compare(name: str, actual: np.ndarray, expected: np.ndarray) -> None:
     """Floats may differ by the rounding of an activation."""
-    relative, absolute = (0, 0) if actual.dtype.kind in "iub" else (4 * float(ml_dtypes.finfo(actual.dtype).eps), 1e-4)
-    close = np.isclose(actual.astype(np.float64), expected.astype(np.float64), relative, absolute, equal_nan=True)
+    relative, absolute = (
+        (0, 0) if actual.dtype.kind in "iub" else (4 * float(ml_dtypes.finfo(actual.dtype).eps), 1e-4)
+    )
+    close = np.isclose(
+        actual.astype(np.float64), expected.astype(np.float64), relative, absolute, equal_nan=True
+    )
     if not close.all():
         at = tuple(map(int, np.argwhere(~close)[0]))
         raise DeviceError(f"wrong result: {name}{list(at)} is {actual[at]}, not {expected[at]}")

@@ -100,7 +100,9 @@ def _matrix_work(gemm: Gemm, device: Device, tiling: MatrixTiling) -> Work:
         operand, tile = gemm.operands[role], tiling.shared_tile(gemm, role)
         loads = slabs * side // (instruction.extent(role) * tile.load.span)
         copy = _instructions_per_load(operand) + (0 if tiling.is_async(gemm, device, role) else 2)
-        instructions += loads * instruction.load_instructions(tile.load) + tiling.copies(gemm, device, role) * copy
+        instructions += (
+            loads * instruction.load_instructions(tile.load) + tiling.copies(gemm, device, role) * copy
+        )
         tile_bytes = tile.rows * tile.columns * tile.element_size
         shared += tile_bytes * max(1, 4 / (width * tile.element_size))
         shared += tiling.warps * side * tiling.block[2] * tile.element_size

@@ -13,6 +13,7 @@ from tvm import ir, tirx
 from tvm.ir.utils import derived_object
 from tvm.s_tir import Schedule
 from tvm.s_tir import meta_schedule as ms
+from tvm.s_tir.meta_schedule.database import TuningRecord, Workload
 from tvm.target import Target
 
 from tir_conv import targets, tir
@@ -31,8 +32,6 @@ RECORDS_FILE = "database_tuning_record.json"
 ESTIMATES_FILE = "database_estimated_record.json"  # apart, so that stock tools never take them for times
 LOCK_FILE = "tir_conv.lock"
 
-Workload, TuningRecord = ms.database.Workload, ms.database.TuningRecord
-
 
 def open_database(work_dir: str | os.PathLike[str], target: targets.TargetSpec | None = None) -> ms.Database:
     """The database in a folder, which is created if need be.
@@ -48,7 +47,10 @@ class Database(ms.database.PyDatabase):
     def __init__(self, folder: Path, target: Target | None) -> None:
         self.folder, self._target = folder.absolute(), target
         self._workload_lines = Lines(self.folder / WORKLOADS_FILE)
-        self._measured, self._estimated = Lines(self.folder / RECORDS_FILE), Lines(self.folder / ESTIMATES_FILE)
+        self._measured, self._estimated = (
+            Lines(self.folder / RECORDS_FILE),
+            Lines(self.folder / ESTIMATES_FILE),
+        )
         self._parsed: dict[str, tuple[Workload, int] | None] = {}
         with self._reporting():
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -86,7 +88,9 @@ class Database(ms.database.PyDatabase):
     def get_all_tuning_records(self) -> list[TuningRecord]:
         return [entry.record() for entry in sorted(self.entries(), key=_by_kind_then_time)]
 
-    def query_tuning_record(self, mod: ir.IRModule, target: Target, name: str | None = None) -> TuningRecord | None:
+    def query_tuning_record(
+        self, mod: ir.IRModule, target: Target, name: str | None = None
+    ) -> TuningRecord | None:
         best = self._best(mod, target)
         return best.record() if best else None
 
@@ -94,7 +98,9 @@ class Database(ms.database.PyDatabase):
         best = self._best(mod, target)
         return best.schedule(_as_stored(mod)) if best else None
 
-    def query_ir_module(self, mod: ir.IRModule, target: Target, name: str | None = None) -> ir.IRModule | None:
+    def query_ir_module(
+        self, mod: ir.IRModule, target: Target, name: str | None = None
+    ) -> ir.IRModule | None:
         sch = self.query_schedule(mod, target)
         return None if sch is None else sch.mod
 
@@ -110,7 +116,9 @@ class Database(ms.database.PyDatabase):
         return None if target is None else records.target_key(target, self._target)
 
     def _record_lines(self) -> list[Sequence[Any]]:
-        lines = [line for file in (self._measured, self._estimated) for line in file.read() if line is not None]
+        lines = [
+            line for file in (self._measured, self._estimated) for line in file.read() if line is not None
+        ]
         if not all(map(_is_record, lines)):
             say_once(f"some lines in {self.folder} are not tuning records, and are skipped")
         return list(filter(_is_record, lines))
@@ -156,7 +164,9 @@ class Database(ms.database.PyDatabase):
         if not text.isdecimal():
             raise DatabaseError(f"{path} should hold the format's version number, and holds {text[:40]!r}")
         if int(text) != FORMAT_VERSION:
-            raise DatabaseError(f"{self.folder} has format {text}, and this tir_conv reads {FORMAT_VERSION}: upgrade it")
+            raise DatabaseError(
+                f"{self.folder} has format {text}, and this tir_conv reads {FORMAT_VERSION}: upgrade it"
+            )
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -179,13 +189,17 @@ class Database(ms.database.PyDatabase):
 def all_entries(database: ms.Database, target: Target | None) -> list[Entry]:
     """One target's entries in any kind of database, or with None every target's."""
     if not isinstance(database, ms.Database):
-        raise ArgumentError(f"database must be an ms.Database, such as open_database returns, not {database!r}")
+        raise ArgumentError(
+            f"database must be an ms.Database, such as open_database returns, not {database!r}"
+        )
     if isinstance(database, Database):
         entries = database.entries()
     elif isinstance(database, ms.database.UnionDatabase | ms.database.OrderedUnionDatabase):
         return [entry for each in database.databases for entry in all_entries(each, target)]
     else:
-        entries = [Entry(record.workload, records.to_json(record)) for record in database.get_all_tuning_records()]
+        entries = [
+            Entry(record.workload, records.to_json(record)) for record in database.get_all_tuning_records()
+        ]
     if target is None:
         return entries
     wanted = records.target_key(target)

@@ -1,4 +1,4 @@
-"""Evolutionary search over tilings as plain values, which costs microseconds where a trace costs a tenth of a second."""
+"""Evolutionary search over tilings as plain values, which are far cheaper to make than traces."""
 
 import collections
 import functools
@@ -23,7 +23,9 @@ class Evolution:
         self._estimate = functools.cache(functools.partial(ranking.estimate_choice, problem))
         self._tried: set[Choice] = set()
         self._seconds: dict[Choice, float] = {}
-        fields = [[tiling for _, tiling in ranking.ranked(conv, problem.device)] for conv in problem.convolutions]
+        fields = [
+            [tiling for _, tiling in ranking.ranked(conv, problem.device)] for conv in problem.convolutions
+        ]
         self._favourites = [tuple(f[i % len(f)] for f in fields) for i in range(max(map(len, fields)))]
 
     def mark_tried(self, choice: Choice) -> None:
@@ -36,7 +38,9 @@ class Evolution:
     def propose(self, count: int) -> list[Choice]:
         """Up to `count` untried choices, and none only when the space is exhausted."""
         elites = sorted(self._seconds, key=self._seconds.__getitem__)[:ELITES]
-        neighbours = self._untried(self._mutate(elite) for elite in elites * count)[: int(count * EXPLORATION)]
+        neighbours = self._untried(self._mutate(elite) for elite in elites * count)[
+            : int(count * EXPLORATION)
+        ]
         best = _varied(self._untried(self._evolve(elites)))
         picks = self._untried([*best[: count - len(neighbours)], *neighbours, *best])[:count]
         if len(picks) < count:
@@ -51,7 +55,9 @@ class Evolution:
         for _ in range(GENERATIONS):
             children = [self._mutate(parent) for parent in population]
             seen.update(dict.fromkeys(children))
-            population = _varied(sorted(dict.fromkeys(population + children), key=self._estimate))[:POPULATION]
+            population = _varied(sorted(dict.fromkeys(population + children), key=self._estimate))[
+                :POPULATION
+            ]
         return sorted(seen, key=self._estimate)
 
     def _mutate(self, choice: Choice) -> Choice:

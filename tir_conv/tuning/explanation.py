@@ -50,7 +50,9 @@ class Explanation:
 
     def __str__(self) -> str:
         model, chip = self.device.model, self.device.chip.name
-        source = f"{self.kind} for {model}" + (f" as if {chip}" if self.kind == "estimated" and model != chip else "")
+        source = f"{self.kind} for {model}" + (
+            f" as if {chip}" if self.kind == "estimated" and model != chip else ""
+        )
         source += f" at batch {self.batch}; the kernel serves any batch" if self.batch else ""
         speed = f"{self.seconds * 1e6:.1f} us, {self.flops / self.seconds / 1e9:,.0f} GFLOPS ({source})"
         return "\n".join([*map(str, self.blocks), speed])
@@ -71,7 +73,9 @@ def explain(
     problem, entry = request.problem(), request.entry
     choice = request.choose(problem)
     return Explanation(
-        blocks=[_report(c, problem.device, tiling) for c, tiling in zip(problem.convolutions, choice, strict=True)],
+        blocks=[
+            _report(c, problem.device, tiling) for c, tiling in zip(problem.convolutions, choice, strict=True)
+        ],
         seconds=entry.seconds if entry else ranking.estimate_choice(problem, choice),
         kind=entry.kind if entry else "estimated",
         flops=sum(conv.gemm.flops for conv in problem.convolutions),

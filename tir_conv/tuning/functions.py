@@ -107,4 +107,6 @@ def _annotated(func: Any) -> Any:
 
 
 def _has_convolution(func: Any) -> bool:
-    return isinstance(func, tirx.PrimFunc) and any(map(normal_form.is_annotated, tir.find(func.body, s_tir.SBlock)))
+    return isinstance(func, tirx.PrimFunc) and any(
+        map(normal_form.is_annotated, tir.find(func.body, s_tir.SBlock))
+    )

@@ -33,7 +33,9 @@ def ranked(conv: Convolution, device: Device) -> list[tuple[float, Tiling]]:
         return min(((estimate(conv.gemm, device, each), each) for each in variants), key=lambda pair: pair[0])
 
     # Stages move an estimate little, so only the front of the field is worth trying them all on.
-    first = sorted(((estimate(conv.gemm, device, each), each) for each in conv.tilings), key=lambda pair: pair[0])
+    first = sorted(
+        ((estimate(conv.gemm, device, each), each) for each in conv.tilings), key=lambda pair: pair[0]
+    )
     front = sorted((at_its_best(sketch) for _, sketch in first[:128]), key=lambda pair: pair[0])
     return front + first[128:]
 

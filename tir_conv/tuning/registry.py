@@ -34,7 +34,7 @@ def _rule(chip: devices.Chip | None, sch: Schedule, block: SBlockRV) -> list[Sch
     with problem.readable_errors():
         device = targets.device_of(f"nvidia/{chip.name}") if chip else _assumed_device(sch, block)
         if not normal_form.is_normal(sch.get(block)):
-            say_once("a convolution computes inside its product and gets no tiling; tir_conv.annotate(func) mends it")
+            say_once("a convolution that computes inside its product is not tiled: call tir_conv.annotate")
             plain.bind_fused(sch, block, device.threads_per_block)
             return [sch]
         conv = problem.examine(sch, block, device, problem.DEFAULT_MAX_EXTRA_FLOPS)

@@ -16,7 +16,9 @@ from tir_conv.tuning.workers import Failure, Workers
 
 SPILL_PENALTY = 2.0  # a kernel that spills registers goes to local memory in its main loop
 
-_UNKNOWN = Failure("the candidate did not come through the space, strategy or cost model of these tuning options")
+_UNKNOWN = Failure(
+    "the candidate did not come through the space, strategy or cost model of these tuning options"
+)
 
 
 @derived_object
@@ -27,7 +29,9 @@ class EstimatingRunner(ms.runner.PyRunner):
         self._session, self._reason = session, reason
 
     def run(self, inputs: list[ms.runner.RunnerInput]) -> list[ms.runner.RunnerFuture]:
-        warn_no_gpu(self._reason, "the times in tuning logs and records are estimated by a model, not measured")
+        warn_no_gpu(
+            self._reason, "the times in tuning logs and records are estimated by a model, not measured"
+        )
         return [_finished(self._estimate(each.artifact_path)) for each in inputs]
 
     def _estimate(self, path: str) -> list[float] | Failure:
@@ -72,5 +76,9 @@ def _check_and_time(path: str, example: Sequence[np.ndarray]) -> list[float]:
 
 
 def _finished(outcome: list[float] | Failure) -> ms.runner.RunnerFuture:
-    result = ms.runner.RunnerResult(None, outcome.message) if isinstance(outcome, Failure) else ms.runner.RunnerResult(outcome, None)
+    result = (
+        ms.runner.RunnerResult(None, outcome.message)
+        if isinstance(outcome, Failure)
+        else ms.runner.RunnerResult(outcome, None)
+    )
     return ms.runner.RunnerFuture(lambda: True, lambda: result)

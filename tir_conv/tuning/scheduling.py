@@ -57,7 +57,9 @@ class Request:
         entry, tuned_batch = (None, None) if database is None else _best_entry(database, mod, target, batch)
         if database is not None and entry is None:
             model = target.attrs["model"]
-            say_once(f"the database has no record of a function for {model}, so the cost model chooses for it")
+            say_once(
+                f"the database has no record of a function for {model}, so the cost model chooses for it"
+            )
         return Request(mod, target, max_extra_flops, tuned_batch or batch or 1, entry)
 
     @property
@@ -71,7 +73,9 @@ class Request:
         """A trace is tied to its batch, so for a symbolic one the record's tilings are applied afresh."""
         tuned = tilings_in(self.entry.trace) if self.entry else []
         if len(tuned) != len(problem.convolutions):
-            return tuple(ranking.favourite(c, ranking.ranked(c, problem.device)) for c in problem.convolutions)
+            return tuple(
+                ranking.favourite(c, ranking.ranked(c, problem.device)) for c in problem.convolutions
+            )
         pairs = zip(problem.convolutions, tuned, strict=True)
         return tuple(ranking.with_legal_knobs(conv, problem.device, each, each.knobs) for conv, each in pairs)
 

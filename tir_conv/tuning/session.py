@@ -41,7 +41,9 @@ class Session:
             if key not in self._problems:
                 workload = functions.workload(mod)
                 if functions.symbolic_batch(workload["main"]) is not None:
-                    raise ArgumentError("func has a symbolic batch; tune tir_conv.specialize(func, batch) instead")
+                    raise ArgumentError(
+                        "func has a symbolic batch; tune tir_conv.specialize(func, batch) instead"
+                    )
                 self._problems[key] = Problem(workload, self.device, self._max_extra_flops)
                 self._problems[key].report_padding()
             return self._problems[key]

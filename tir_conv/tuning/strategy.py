@@ -49,7 +49,9 @@ class Strategy(ms.search_strategy.PySearchStrategy):
 
     def generate_measure_candidates(self) -> list[ms.MeasureCandidate] | None:
         count = min(self._batch, self._remaining)
-        while count > 0 and (choices := self._evolution.propose(count if self._other_model is None else 2 * count)):
+        while count > 0 and (
+            choices := self._evolution.propose(count if self._other_model is None else 2 * count)
+        ):
             made = {choice: candidate for choice in choices if (candidate := self._candidate(choice))}
             chosen = self._best_of(made, count)
             for choice in chosen:

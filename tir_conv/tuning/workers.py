@@ -63,7 +63,9 @@ class _Worker:
             alarm.start()
             result = self._call(_catching, function, *job)
         except (ChildProcessError, EOFError):
-            result = Failure(f"timed out after {self._timeout:g} s" if self._pid is None else "the worker crashed")
+            result = Failure(
+                f"timed out after {self._timeout:g} s" if self._pid is None else "the worker crashed"
+            )
         finally:
             alarm.cancel()
         if isinstance(result, Failure):  # a CUDA error leaves its process unusable

@@ -177,7 +177,9 @@ class Convolution:
         self._set("padding", self._explicit_padding())
         for name, window in zip(("height", "width"), self.windows, strict=True):
             if window.extra >= max(window.stride, window.dilation):
-                raise ArgumentError(f"output_padding must be below the stride or dilation, not {window.extra}")
+                raise ArgumentError(
+                    f"output_padding must be below the stride or dilation, not {window.extra}"
+                )
             if window.output_size >= 1:
                 continue
             if self.transposed:

@@ -29,7 +29,8 @@ class Phases:
         uncropped = [phase + window.before for phase in range(self.count)]
         self._first_taps = [lands_on.get(at % window.stride, window.kernel) for at in uncropped]
         self._first_sources = [
-            (at - tap * window.dilation) // window.stride for at, tap in zip(uncropped, self._first_taps, strict=True)
+            (at - tap * window.dilation) // window.stride
+            for at, tap in zip(uncropped, self._first_taps, strict=True)
         ]
 
     def output(self, o: Any) -> Any:

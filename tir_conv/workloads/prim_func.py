@@ -1,21 +1,17 @@
 """A convolution as TIR: padding, the annotated sum of products, then the epilogue."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tvm import s_tir, te, tirx
 
 from tir_conv import annotations, tir
 from tir_conv.dtypes import INT4_PER_WORD
 from tir_conv.workloads import layouts
+from tir_conv.workloads.conv import Convolution
 from tir_conv.workloads.phases import Phases
-
-if TYPE_CHECKING:
-    from tir_conv.workloads.conv import Convolution
 
 _ACTIVATIONS: dict[str | None, Callable[[tirx.Expr], tirx.Expr]] = {
     None: lambda y: y,
@@ -38,7 +34,9 @@ class Image:
         return self.tensor(*layouts.index(self.layout, position))
 
     @staticmethod
-    def compute(name: str, layout: str, sizes: dict[str, Any], value: Callable[..., Any], **options: Any) -> Image:
+    def compute(
+        name: str, layout: str, sizes: dict[str, Any], value: Callable[..., Any], **options: Any
+    ) -> "Image":
         """`value(n, h, w, c)` at every position."""
 
         def element(*index: tirx.Var) -> tirx.Expr:
@@ -54,7 +52,9 @@ def build(conv: Convolution) -> tirx.PrimFunc:
     batch = te.var(conv.batch) if isinstance(conv.batch, str) else conv.batch
     x, w = _operands(conv, batch)
     extras = {
-        name: te.placeholder([batch if isinstance(size, str) else size for size in shape], conv.out_dtype, name)
+        name: te.placeholder(
+            [batch if isinstance(size, str) else size for size in shape], conv.out_dtype, name
+        )
         for name, shape in list(conv.input_shapes.items())[2:]
     }
     total = (_transposed if conv.transposed else _forward)(conv, batch, x, w)
@@ -171,7 +171,9 @@ def _sum(
 
 
 def _epilogue(conv: Convolution, batch: Any, total: Image, extras: dict[str, te.Tensor]) -> Image:
-    stored_as_is = conv.accumulator == conv.out_dtype and tuple(total.tensor.shape[1:]) == conv.output_shape[1:]
+    stored_as_is = (
+        conv.accumulator == conv.out_dtype and tuple(total.tensor.shape[1:]) == conv.output_shape[1:]
+    )
     if stored_as_is and not extras and not conv.activation:
         return total
     wide = "int32" if conv.is_integer else "float32"
@@ -191,7 +193,9 @@ def _epilogue(conv: Convolution, batch: Any, total: Image, extras: dict[str, te.
 def _output_at(conv: Convolution, **position: Any) -> dict[str, Any]:
     if not conv.transposed:
         return position
-    return position | {axis: Phases(w).output(position[axis]) for axis, w in zip("HW", conv.windows, strict=True)}
+    return position | {
+        axis: Phases(w).output(position[axis]) for axis, w in zip("HW", conv.windows, strict=True)
+    }
 
 
 def _with_true_output(conv: Convolution, func: tirx.PrimFunc) -> tirx.PrimFunc:

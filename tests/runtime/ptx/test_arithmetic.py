@@ -111,7 +111,9 @@ def integer_cases():
     yield (
         "dp2a.hi.s32.u32",
         words,
-        lambda a, b, c: ((a % 2**16 ^ 2**15) - 2**15) * (b >> 16 & 255) + ((a >> 16 ^ 2**15) - 2**15) * (b >> 24) + c,
+        lambda a, b, c: (
+            ((a % 2**16 ^ 2**15) - 2**15) * (b >> 16 & 255) + ((a >> 16 ^ 2**15) - 2**15) * (b >> 24) + c
+        ),
     )
     yield "prmt.b32", words, permute
     yield "lop3.b32 {0}, {1}, {2}, {3}, 0x6A", words, lambda a, b, c: a & b ^ c

@@ -1,0 +1,82 @@
+"""The distinct convolutions of well-known networks, and a reader for lists of layers."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import tir_conv as tc
+
+Layer = tc.Conv2d | tc.ConvTranspose2d
+
+
+def square(size: int, inputs: int, outputs: int, kernel: int, **options: Any) -> tc.Conv2d:
+    """One square image, padded so that only a stride shrinks it."""
+    options = {"batch": 1, "padding": kernel // 2 * options.get("dilation", 1)} | options
+    return tc.Conv2d(
+        height=size, width=size, in_channels=inputs, out_channels=outputs, kernel=kernel, **options
+    )
+
+
+def upsampling(size: int, inputs: int, outputs: int, kernel: int, **options: Any) -> tc.ConvTranspose2d:
+    """One square image, doubled in size."""
+    options = {"batch": 1, "stride": 2, "padding": (kernel - 2) // 2} | options
+    return tc.ConvTranspose2d(
+        height=size, width=size, in_channels=inputs, out_channels=outputs, kernel=kernel, **options
+    )
+
+
+def resnet50(**options: Any) -> dict[str, Layer]:
+    """Version 1.5, which strides in the 3x3 convolution."""
+    return {
+        "resnet50_{}_{}_{}_k{}s{}".format(*shape): square(*shape[:4], stride=shape[4], **options)
+        for shape in _resnet50_shapes()
+    }
+
+
+def networks(**options: Any) -> dict[str, Layer]:
+    """ResNet-50, and from other networks the layers that are unlike any of its."""
+    return resnet50(**options) | {
+        "mobilenet_stem": square(224, 3, 32, 3, stride=2, **options),
+        "mobilenet_expand": square(56, 24, 144, 1, **options),
+        "mobilenet_project": square(56, 144, 24, 1, **options),
+        "mobilenet_depthwise": square(56, 144, 144, 3, groups=144, **options),
+        "mobilenet_depthwise_strided": square(14, 576, 576, 3, stride=2, groups=576, **options),
+        **{
+            f"resnext_{size}": square(size, channels, channels, 3, groups=32, **options)
+            for size, channels in ((56, 128), (14, 512), (7, 1024))
+        },
+        "deeplab_dilated": square(33, 512, 512, 3, dilation=2, **options),
+        "deeplab_pyramid": square(33, 2048, 256, 3, dilation=12, **options),
+        "deeplab_decoder": square(129, 304, 256, 3, **options),
+        "deeplab_classes": square(33, 256, 21, 1, **options),
+        "unet_up": upsampling(28, 1024, 512, 2, **options),
+        "dcgan_first": upsampling(4, 512, 256, 4, **options),
+        "dcgan_last": upsampling(32, 64, 3, 4, **options),
+        "yolo_boxes": square(13, 1024, 255, 1, **options),
+        "edsr_last": square(96, 64, 3, 3, **options),
+    }
+
+
+def read(path: Path, **options: Any) -> dict[str, Layer]:
+    """A JSON list of objects, each with a `name`, an `op` and that class's arguments."""
+    classes = {"conv2d": tc.Conv2d, "conv2d_transpose": tc.ConvTranspose2d}
+    result = {}
+    for arguments in json.loads(path.read_bytes()):
+        name, op = arguments.pop("name"), arguments.pop("op")
+        result[name] = classes[op](**arguments | options)
+    return result
+
+
+def _resnet50_shapes() -> Iterator[tuple[int, int, int, int, int]]:
+    """Size, input channels, output channels, kernel and stride."""
+    yield 224, 3, 64, 7, 2
+    size, channels = 56, 64
+    for width, stride in ((64, 1), (128, 2), (256, 2), (512, 2)):
+        yield size, channels, width, 1, 1
+        yield size, width, width, 3, stride
+        yield size, channels, 4 * width, 1, stride
+        size, channels = size // stride, 4 * width
+        yield size, width, channels, 1, 1
+        yield size, channels, width, 1, 1
+        yield size, width, width, 3, 1
