@@ -1,11 +1,12 @@
 """Folds a convolution's elementwise neighbours into its loads and its store."""
 
-import math
 from collections.abc import Callable
 
-from tvm import s_tir, sym, tirx
+from tvm import sym, tirx
 from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import SBlockRV, ScheduleError
+
+from tir_conv import tir
 
 
 def inline_producers(sch: Schedule, block: SBlockRV, keep: SBlockRV | None = None) -> None:
@@ -13,7 +14,7 @@ def inline_producers(sch: Schedule, block: SBlockRV, keep: SBlockRV | None = Non
     while any(
         _try(sch.compute_inline, producer)
         for producer in sch.get_producers(block)
-        if _is_elementwise(sch.get(producer)) and not (keep and same_block(sch, producer, keep))
+        if _can_move(sch, producer) and not (keep and same_block(sch, producer, keep))
     ):
         pass
 
@@ -26,7 +27,7 @@ def fuse_epilogue(sch: Schedule, write_back: SBlockRV) -> None:
     while _merge_consumers(sch, write_back):
         pass
     consumers = sch.get_consumers(write_back)
-    if len(consumers) == 1 and _keeps_every_element(sch.get(write_back), sch.get(consumers[0])):
+    if len(consumers) == 1 and _can_move(sch, consumers[0]) and _is_same_size(sch, write_back, consumers[0]):
         inline_producers(sch, consumers[0], keep=write_back)
         _try(sch.reverse_compute_inline, consumers[0])
 
@@ -35,25 +36,30 @@ def same_block(sch: Schedule, a: SBlockRV, b: SBlockRV) -> bool:
     return sch.get_sref(a).same_as(sch.get_sref(b))
 
 
+def is_in_kernel(sch: Schedule, block: SBlockRV) -> bool:
+    return any(sch.get(loop).kind == tirx.ForKind.THREAD_BINDING for loop in sch.get_loops(block))
+
+
 def _merge_consumers(sch: Schedule, block: SBlockRV) -> bool:
     """Inline one consumer into its own consumers. Going forward handles branches that join again."""
     for consumer in sch.get_consumers(block):
         further = sch.get_consumers(consumer)
-        chain = [sch.get(each) for each in (consumer, *further)]
-        if further and all(map(_is_elementwise, chain)) and _try(sch.compute_inline, consumer):
+        is_chain = further and all(_can_move(sch, each) for each in (consumer, *further))
+        if is_chain and _try(sch.compute_inline, consumer):
             return True
     return False
 
 
-def _keeps_every_element(producer: s_tir.SBlock, consumer: s_tir.SBlock) -> bool:
+def _is_same_size(sch: Schedule, producer: SBlockRV, consumer: SBlockRV) -> bool:
     """A consumer that crops would give its producer a predicate, after which TVM will not reorder it."""
-    sizes = [math.prod(axis.dom.extent.astype("int64") for axis in b.iter_vars) for b in (producer, consumer)]
-    return _is_elementwise(consumer) and sym.Analyzer().can_prove_equal(*sizes)
+    return sym.Analyzer().can_prove_equal(tir.volume(sch.get(producer)), tir.volume(sch.get(consumer)))
 
 
-def _is_elementwise(block: s_tir.SBlock) -> bool:
-    is_spatial = all(axis.iter_type == tirx.IterVar.DataPar for axis in block.iter_vars)
-    return is_spatial and block.init is None and isinstance(block.body, tirx.BufferStore)
+def _can_move(sch: Schedule, block: SBlockRV) -> bool:
+    """Whether it is elementwise, and not yet part of another convolution's kernel."""
+    found = sch.get(block)
+    is_spatial = all(axis.iter_type == tirx.IterVar.DataPar for axis in found.iter_vars)
+    return is_spatial and isinstance(found.body, tirx.BufferStore) and not is_in_kernel(sch, block)
 
 
 def _try(primitive: Callable[[SBlockRV], None], block: SBlockRV) -> bool:

@@ -140,6 +140,7 @@ def _tensorize(sch: Schedule, view: View, store: SBlockRV, loops: Loops, tiling:
     _store_fragments(sch, store, tiling)
     sch.tensorize(sch.get_loops(fill)[-2], tensor_intrins.fill_name(instruction))
     sch.tensorize(loops.fragment, tensor_intrins.multiply_name(instruction, view.gemm.form))
+    _renew_dependencies(sch)
 
 
 def _store_fragments(sch: Schedule, store: SBlockRV, tiling: MatrixTiling) -> None:
@@ -162,6 +163,15 @@ def _store_fragments(sch: Schedule, store: SBlockRV, tiling: MatrixTiling) -> No
     fragments, column = sch.split(columns, [None, n])
     sch.reorder(fragments, row, column)
     unroll(sch, fragments)
-    store = sch.blockize(row)
-    sch.tensorize(store, tensor_intrins.store_name(instruction))
-    sch.storage_align(store, 0, -2, *SUMS_ALIGNMENT)
+    sch.tensorize(row, tensor_intrins.store_name(instruction))
+    sch.storage_align(*sch.get_child_blocks(fragments), 0, -2, *SUMS_ALIGNMENT)
+
+
+def _renew_dependencies(sch: Schedule) -> None:
+    """Tensorizing a loop leaves the root's stale, and the schedule cannot be copied until that is touched.
+
+    `blockize` would renew them too, but also redoes a proof of region cover that fails for some tiles.
+    """
+    root = sch.get_sblock("root")
+    sch.annotate(root, annotations.STAGES, 0)
+    sch.unannotate(root, annotations.STAGES)

@@ -1,22 +1,29 @@
 """Rewrites a hand-written convolution into the form that schedule primitives can work on.
 
 No primitive can lift an expression out of a block, so padding or arithmetic that is written inside
-the product becomes a producer here, before there is a schedule. The rules then inline it again.
+the product becomes a producer here, before there is a schedule, and a sum's starting value becomes a
+consumer. The rules then inline them again.
 """
 
-from tvm import ir, s_tir, tirx
+from tvm import ir, s_tir, sym, tirx
 
 from tir_conv import annotations, tir
 from tir_conv.errors import ScheduleError
-from tir_conv.rules import pattern
+from tir_conv.rules import index_types, pattern
 
 
 def is_annotated(block: s_tir.SBlock) -> bool:
     return block.annotations.get(annotations.RULE_KEY) == annotations.RULE_NAME
 
 
-def is_normal(block: s_tir.SBlock) -> bool:
-    """Whether the block multiplies one element of a tensor by one of another."""
+def convolutions(func: tirx.PrimFunc) -> list[s_tir.SBlock]:
+    return [block for block in tir.find(func.body, s_tir.SBlock) if is_annotated(block)]
+
+
+def is_normal(func: tirx.PrimFunc, block: s_tir.SBlock) -> bool:
+    """Whether the block, in one loop an iterator, sums from zero one tensor's element times another's."""
+    if not _has_plain_loops(_nest_of(func, block)) or _start_of(block) is not None:
+        return False
     if not tir.same(block.body, _with_guarded_factors(block).body):
         return False
     factors = pattern.match(block).factors
@@ -26,10 +33,11 @@ def is_normal(block: s_tir.SBlock) -> bool:
 
 def normalize(func: tirx.PrimFunc) -> tirx.PrimFunc:
     """`func` itself if there is nothing to do."""
-    blocks = [block for block in tir.find(func.body, s_tir.SBlock) if is_annotated(block)]
-    for block in blocks:
-        if not is_normal(block):
-            func = _lift_factors(func, block)
+    if convolutions(func):
+        func = index_types.unify(func)
+    for block in convolutions(func):
+        if not is_normal(func, block):
+            func = _take_apart(func, block)
     return func
 
 
@@ -49,7 +57,7 @@ def annotate(func: tirx.PrimFunc) -> tirx.PrimFunc:
 def _looks_like_convolution(block: s_tir.SBlock) -> bool:
     """A sum of products over a window. A matrix product would work too, but is not ours to claim."""
     try:
-        found = pattern.match(_with_guarded_factors(block))
+        found = pattern.match(_with_guarded_factors(_from_zero(block)))
     except ScheduleError:
         return False
     summed = [axis.var for axis in block.iter_vars if axis.iter_type == tirx.IterVar.CommReduce]
@@ -89,34 +97,81 @@ def _with_guarded_factors(block: s_tir.SBlock) -> s_tir.SBlock:
     return result if is_skipped and not tir.same(value, guarded) else block
 
 
-def _lift_factors(func: tirx.PrimFunc, block: s_tir.SBlock) -> tirx.PrimFunc:
-    conv = _with_guarded_factors(block)
+def _take_apart(func: tirx.PrimFunc, block: s_tir.SBlock) -> tirx.PrimFunc:
+    """Replace the block's loop nest with one for each factor, the plain sum, and one that adds its start."""
+    *producers, conv = _lift_factors(_with_guarded_factors(_from_zero(block)))
+    start = _start_of(block)
+    blocks = [*producers, *([conv] if start is None else _add_afterwards(conv, start))]
+    root, nest = func.body.block, _nest_of(func, block)
+    new = tir.sequence(map(tir.block_in_loops, blocks))
+    body = tir.sequence(new if each.same_as(nest) else each for each in tir.statements_of(root.body))
+    buffers = [*root.alloc_buffers, *(each.body.buffer for each in blocks[:-1])]
+    root = tir.replace_block(root, body=body, alloc_buffers=buffers)
+    return func.with_body(s_tir.SBlockRealize([], True, root))
+
+
+def _nest_of(func: tirx.PrimFunc, block: s_tir.SBlock) -> tirx.Stmt:
+    """The block with its loops, which must visit each point of its domain and do nothing else."""
+    statements = tir.statements_of(func.body.block.body)
+    nest = next(each for each in statements if any(map(block.same_as, tir.find(each, s_tir.SBlock))))
+    inner, visits = nest, tirx.const(1, "int64")
+    while isinstance(inner, tirx.For):
+        inner, visits = inner.body, visits * inner.extent
+    if not isinstance(inner, s_tir.SBlockRealize) or not inner.block.same_as(block):
+        raise ScheduleError(f"block {block.name_hint!r} shares its loops: give it a loop nest of its own")
+    if not (tir.is_true(inner.predicate) and sym.Analyzer().can_prove_equal(visits, tir.volume(block))):
+        raise ScheduleError(f"the loops of block {block.name_hint!r} must run once over each of its iterators")
+    return nest
+
+
+def _has_plain_loops(nest: tirx.Stmt) -> bool:
+    (realize,) = tir.find(nest, s_tir.SBlockRealize)
+    loops = tir.find(nest, tirx.For)
+    is_serial = all(loop.kind == tirx.ForKind.SERIAL and not loop.annotations for loop in loops)
+    return is_serial and set(realize.iter_values) == {loop.loop_var for loop in loops}
+
+
+def _start_of(block: s_tir.SBlock) -> tirx.Expr | None:
+    """What the sum starts from, unless that is zero."""
+    is_zero = not isinstance(block.init, tirx.BufferStore) or tir.is_zero(block.init.value)
+    return None if is_zero else block.init.value
+
+
+def _from_zero(block: s_tir.SBlock) -> s_tir.SBlock:
+    if (start := _start_of(block)) is None:
+        return block
+    zero = tirx.BufferStore(block.init.buffer, tir.like(start, 0), block.init.indices)
+    return tir.replace_block(block, init=zero)
+
+
+def _add_afterwards(conv: s_tir.SBlock, start: tirx.Expr) -> list[s_tir.SBlock]:
+    """The convolution into a buffer of its own, and a block that adds `start` to that."""
+    out, index = conv.body.buffer, conv.body.indices
+    sums = tirx.decl_buffer(out.shape, out.dtype, f"{conv.name_hint}_sums")
+    axes = [axis for axis in conv.iter_vars if axis.iter_type == tirx.IterVar.DataPar]
+    add = _storing(f"{conv.name_hint}_start", axes, tirx.BufferStore(out, sums[tuple(index)] + start, index))
+    fresh = {axis.var: tirx.Var(axis.var.name, axis.var.ty) for axis in axes}
+    return [tir.substitute(conv, {out: sums}), tir.substitute(add, fresh)]
+
+
+def _lift_factors(conv: s_tir.SBlock) -> list[s_tir.SBlock]:
     conv = tir.replace_block(conv, body=tir.rewrite(conv.body, (ir.Call, tirx.Select), _cast_last))
     found = pattern.match(conv)
     iterators = pattern.Iterators(conv, found.factors)
-    producers = [
+    (first, a), (second, b) = (
         _producer(f"{conv.name_hint}_{name}", factor, conv, iterators)
         for name, factor in zip(("first", "second"), found.factors, strict=True)
-    ]
-    loads = [load for _, load in producers]
-    store = conv.body
-    term, total = pattern.with_factors(found, *loads), store.buffer[tuple(store.indices)]
-    conv = tir.replace_block(
-        conv,
-        body=tirx.BufferStore(store.buffer, total + term, store.indices),
-        reads=[tir.point(load.source, load.indices) for load in loads],
     )
-    root = func.body.block
-    statements = []
-    for statement in tir.statements_of(root.body):
-        if not any(map(block.same_as, tir.find(statement, s_tir.SBlock))):
-            statements.append(statement)
-            continue
-        statements += [tir.block_in_loops(producer) for producer, _ in producers]
-        statements.append(tir.rewrite(statement, s_tir.SBlock, lambda b: conv if b.same_as(block) else b))
-    buffers = [*root.alloc_buffers, *(load.source for load in loads)]
-    root = tir.replace_block(root, body=tir.sequence(statements), alloc_buffers=buffers)
-    return func.with_body(s_tir.SBlockRealize([], True, root))
+    store = conv.body
+    value = store.buffer[tuple(store.indices)] + pattern.with_factors(found, a, b)
+    reads = [tir.point(load.source, load.indices) for load in (a, b)]
+    conv = tir.replace_block(conv, body=tirx.BufferStore(store.buffer, value, store.indices), reads=reads)
+    return [first, second, conv]
+
+
+def _storing(name: str, axes: list[tirx.IterVar], store: tirx.BufferStore) -> s_tir.SBlock:
+    reads = [tir.point(load.source, load.indices) for load in tir.loads(store.value)]
+    return s_tir.SBlock(axes, reads, [tir.point(store.buffer, store.indices)], name, store)
 
 
 def _cast_last(expr: tirx.Expr) -> tirx.Expr:
@@ -140,7 +195,5 @@ def _producer(
     value = tir.substitute(iterators.in_parts(factor), values)
     table = tirx.decl_buffer(extents, tir.dtype_of(factor), name)
     axes = [tirx.IterVar((0, n), var, tirx.IterVar.DataPar) for n, var in zip(extents, at, strict=True)]
-    reads = [tir.point(load.source, load.indices) for load in tir.loads(value)]
-    producer = s_tir.SBlock(axes, reads, [tir.point(table, at)], name, tirx.BufferStore(table, value, at))
     index = [pattern.value_of(part, [axis.var for axis in conv.iter_vars]) for part in parts]
-    return producer, tirx.BufferLoad(table, index)
+    return _storing(name, axes, tirx.BufferStore(table, value, at)), tirx.BufferLoad(table, index)

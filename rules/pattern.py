@@ -27,7 +27,7 @@ def match(block: s_tir.SBlock) -> SumOfProducts:
     if not isinstance(store, tirx.BufferStore):
         raise _mismatch(block, "its body is not a single store")
     if not isinstance(block.init, tirx.BufferStore) or not tir.is_zero(block.init.value):
-        raise _mismatch(block, "it is not a sum that starts from zero")
+        raise _mismatch(block, "it is not a sum with a T.init()")
     if any(not tir.is_zero(axis.dom.min) for axis in block.iter_vars):
         raise _mismatch(block, "an iterator does not start at zero")
     total, value = store.buffer[tuple(store.indices)], store.value

@@ -12,7 +12,7 @@ MAX_THREADS = 128
 
 def bind_remaining(sch: Schedule, threads_per_block: int) -> None:
     for block in sch.get_child_blocks(sch.get_sblock("root")):
-        if all(sch.get(loop).kind != tirx.ForKind.THREAD_BINDING for loop in sch.get_loops(block)):
+        if not fusion.is_in_kernel(sch, block):
             bind(sch, block, threads_per_block)
 
 

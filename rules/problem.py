@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tvm import ir, s_tir
+from tvm import ir
 from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import SBlockRV
 
-from tir_conv import annotations, tir
+from tir_conv import annotations
 from tir_conv.devices import Device, oldest_version_with
 from tir_conv.errors import DatabaseError, Error, ScheduleError, cause_of
 from tir_conv.intrinsics import cuda
@@ -74,8 +74,8 @@ class Problem:
 
     def _start(self) -> tuple[Schedule, list[SBlockRV]]:
         sch = Schedule(self.mod)
-        found = tir.find(self.mod["main"].body, s_tir.SBlock)
-        blocks = [sch.get_sblock(block.name_hint) for block in found if normal_form.is_annotated(block)]
+        found = sch.get_child_blocks(sch.get_sblock("root"))
+        blocks = [block for block in found if normal_form.is_annotated(sch.get(block))]
         if not blocks:
             raise ScheduleError(
                 'func has no block with schedule_rule="tir_conv"; tir_conv.annotate(func) adds it'
@@ -130,7 +130,7 @@ def readable_errors() -> Iterator[None]:
         yield
     except Error:
         raise
-    except (RuntimeError, ValueError) as error:
+    except (RuntimeError, ValueError, TypeError) as error:
         raise ScheduleError(f"TVM cannot schedule the function: {cause_of(error)}") from None
 
 

@@ -1,6 +1,7 @@
 """Small tools for reading and building TIR."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -106,6 +107,15 @@ def is_zero(expr: tirx.Expr) -> bool:
     if isinstance(expr, tirx.Broadcast):
         return is_zero(expr.value)
     return isinstance(expr, tirx.IntImm | tirx.FloatImm) and expr.value == 0
+
+
+def is_true(expr: tirx.Expr) -> bool:
+    return isinstance(expr, tirx.IntImm) and bool(expr.value)
+
+
+def volume(block: s_tir.SBlock) -> tirx.Expr:
+    """Points in the block's domain."""
+    return math.prod((axis.dom.extent for axis in block.iter_vars), start=tirx.const(1, "int64"))
 
 
 def same(a: Any, b: Any) -> bool:

@@ -48,7 +48,7 @@ def _lower(func: tirx.PrimFunc, target: Target) -> tuple[str, Plan]:
             built = tvm.compile(mod, target)
     except Error:
         raise
-    except (RuntimeError, ValueError) as error:
+    except (RuntimeError, ValueError, TypeError) as error:
         raise CompileError(f"TVM cannot lower the schedule: {cause_of(error)}") from None
     return built.mod.imports[0].inspect_source(), read_plan(func, capture.modules[0])
 

@@ -62,6 +62,8 @@ class _Reader:
             elif isinstance(statement, tirx.Bind):
                 self._sizes[statement.var] = self._size(statement.value)
             elif isinstance(statement, tirx.AllocBuffer):
+                if (scope := statement.buffer.scope()) != "global":
+                    raise CompileError(f"two kernels use {statement.buffer.name!r}, which is {scope} memory")
                 self.add(statement.buffer, statement.buffer, "workspace")
             elif isinstance(statement, tirx.DeclBuffer):
                 self._indices[statement.buffer] = self._tensor(statement.data)

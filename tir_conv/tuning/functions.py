@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from tvm import ir, s_tir, tirx
+from tvm import ir, tirx
 
 from tir_conv import tir
 from tir_conv.errors import ArgumentError, ScheduleError
@@ -107,6 +107,4 @@ def _annotated(func: Any) -> Any:
 
 
 def _has_convolution(func: Any) -> bool:
-    return isinstance(func, tirx.PrimFunc) and any(
-        map(normal_form.is_annotated, tir.find(func.body, s_tir.SBlock))
-    )
+    return isinstance(func, tirx.PrimFunc) and bool(normal_form.convolutions(func))

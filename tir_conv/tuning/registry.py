@@ -33,7 +33,7 @@ def _rule(chip: devices.Chip | None, sch: Schedule, block: SBlockRV) -> list[Sch
     """What MetaSchedule's default space calls for an annotated block."""
     with problem.readable_errors():
         device = targets.device_of(f"nvidia/{chip.name}") if chip else _assumed_device(sch, block)
-        if not normal_form.is_normal(sch.get(block)):
+        if not normal_form.is_normal(sch.mod[sch.func_working_on], sch.get(block)):
             say_once("a convolution that computes inside its product is not tiled: call tir_conv.annotate")
             plain.bind_fused(sch, block, device.threads_per_block)
             return [sch]

@@ -1,0 +1,75 @@
+"""Hypothesis strategies for every kind of convolution that the workloads can describe."""
+
+from hypothesis import assume
+from hypothesis import strategies as st
+
+import tir_conv as tc
+from tir_conv.devices import oldest_version_with
+from tir_conv.workloads import conv as definitions
+
+# Sizes on, beside and far from the multiples that tiles and vectors like.
+CHANNELS = st.sampled_from([16, 8, 32, 24, 64, 1, 2, 3, 4, 7, 12, 17, 40])
+DTYPES = st.sampled_from(["float16"] * 3 + list(definitions.DTYPES))
+
+
+def pairs(least, most):
+    return st.tuples(st.integers(least, most), st.integers(least, most))
+
+
+@st.composite
+def convolutions(draw, dtypes=DTYPES):
+    kind, dtype = draw(st.sampled_from([tc.Conv2d, tc.Conv2d, tc.ConvTranspose2d])), draw(dtypes)
+    groups, layout = draw(st.sampled_from([1, 1, 1, 2, 3, 8])), draw(st.sampled_from(definitions.LAYOUTS))
+    counts = CHANNELS.filter(lambda count: layout != "NCHW4c" or count * groups % 4 == 0)
+    out_dtypes, accumulators = definitions.DTYPES[dtype]
+    activations = definitions.INTEGER_ACTIVATIONS if dtype.startswith("int") else definitions.ACTIVATIONS
+    arguments = {
+        "batch": draw(st.sampled_from([1, 2, 3, "n"])),
+        "in_channels": groups * draw(counts),
+        "out_channels": groups * draw(counts),
+        "groups": groups,
+        "layout": layout,
+        "weight_layout": draw(st.sampled_from(["", *kind.weight_layouts])),
+        "dtype": dtype,
+        "out_dtype": draw(st.sampled_from(out_dtypes)),
+        "accumulator": draw(st.sampled_from(accumulators)),
+        "allow_tf32": dtype == "float32" and draw(st.booleans()),
+        "bias": draw(st.booleans()),
+        "residual": draw(st.booleans()),
+        "activation": draw(st.none() | st.sampled_from(activations)),
+    }
+    try:
+        return kind(**arguments, **draw(_geometries(kind.transposed)))
+    except tc.ArgumentError as error:
+        if "kernel spans" not in str(error) and "crops away" not in str(error):
+            raise
+        assume(False)
+
+
+@st.composite
+def _geometries(draw, transposed):
+    sizes = st.sampled_from([8, 5, 7, 4, 12, 3, 9, 2, 1])
+    geometry = {
+        "height": draw(sizes),
+        "width": draw(sizes),
+        "kernel": draw(st.sampled_from([(3, 3), (1, 1)]) | pairs(1, 4)),
+        "stride": draw(st.just((1, 1)) | pairs(1, 3)),
+        "dilation": draw(st.just((1, 1)) | pairs(1, 3)),
+        "padding": draw(st.sampled_from([1, 0]) | st.tuples(*[st.integers(0, 3)] * 4)),
+    }
+    if transposed:
+        limits = map(max, geometry["stride"], geometry["dilation"])
+        geometry["output_padding"] = [draw(st.integers(0, limit - 1)) for limit in limits]
+    return geometry
+
+
+def targets_for(conv):
+    return st.sampled_from([f"sm_{v}" for v in (80, 75, 86, 89, 90) if v >= oldest_version_with(conv.dtype)])
+
+
+@st.composite
+def tilings(draw, problem):
+    """Any legal sketch with any of its knobs."""
+    (conv,) = problem.convolutions
+    sketch = conv.tilings[draw(st.integers(0, 1 << 20)) % len(conv.tilings)]
+    return sketch.with_knobs([draw(st.sampled_from(each)) for each in sketch.choices(conv.gemm, problem.device)])

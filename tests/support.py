@@ -1,0 +1,107 @@
+"""What tests share: a small layer, and ways to run a kernel and compare it with a reference."""
+
+import os
+import subprocess
+import sys
+
+import ml_dtypes
+import numpy as np
+import tvm
+from tvm import tirx
+from tvm.s_tir import meta_schedule as ms
+
+import tir_conv as tc
+from tir_conv import targets
+from tir_conv.dtypes import numpy_dtype
+from tir_conv.rules.problem import Problem
+from tir_conv.tuning import functions, ranking
+
+A100 = "nvidia/nvidia-a100"
+T4 = "nvidia/nvidia-t4"
+
+_SMALL = {"batch": 1, "height": 9, "width": 8, "in_channels": 16, "out_channels": 24, "kernel": 3, "padding": 1}
+
+
+def small(**changes):
+    return tc.Conv2d(**_SMALL | changes)
+
+
+def small_transposed(**changes):
+    return tc.ConvTranspose2d(**_SMALL | {"stride": 2} | changes)
+
+
+def problem_of(func, target=A100, max_extra_flops=2, batch=1):
+    tc.register()
+    return Problem(functions.workload(func), targets.device_of(target), max_extra_flops, batch)
+
+
+def schedule_where(func, target, wanted, **options):
+    """The model's favourite among the tilings that `wanted` accepts."""
+    problem = problem_of(func, target, **options)
+    (conv,) = problem.convolutions
+    return problem.schedule([next(t for _, t in ranking.ranked(conv, problem.device) if wanted(t))])
+
+
+def assert_right(actual, expected, is_exact=True):
+    """Exact after the one rounding to the output's type. An activation may be off by two more."""
+    assert actual.shape == expected.shape
+    if is_exact:
+        np.testing.assert_array_equal(actual.astype(np.float64), expected.astype(actual.dtype).astype(np.float64))
+    else:
+        eps = float(ml_dtypes.finfo(actual.dtype).eps)
+        np.testing.assert_allclose(actual.astype(np.float64), expected.astype(np.float64), 2 * eps + 2e-6, 1e-6)
+
+
+def is_exact(conv):
+    return conv.activation in (None, "relu", "relu6")
+
+
+def check_kernel(kernel, conv, batch=1):
+    """Runs with poisoned outputs and non-zero inputs, and returns the interpreter's counters."""
+    inputs = conv.random_inputs(batch=batch)
+    y, counted = kernel.interpret(*inputs)
+    assert y.dtype == numpy_dtype(conv.out_dtype)
+    assert_right(y, conv.reference(*inputs), is_exact(conv))
+    return counted
+
+
+def check(conv, target=A100, sch=None, batch=1, **options):
+    sch = sch or tc.schedule(conv.prim_func(), target, **options)
+    return check_kernel(tc.compile(sch, target), conv, batch)
+
+
+def run_on_cpu(func, arrays):
+    """Every parameter after the unscheduled function has run under LLVM."""
+    tensors = [tvm.runtime.tensor(array) for array in arrays]
+    tvm.compile(func.with_attr("global_symbol", "main"), "llvm")(*tensors)
+    return [tensor.numpy() for tensor in tensors]
+
+
+def check_function(func, target=A100, sch=None, outputs=1, batch=1, is_exact=True):
+    """Compares the kernel for any function with the CPU. Returns the kernel and its counters."""
+    rng = np.random.default_rng(0)
+    arrays = []
+    for param in func.params:
+        shape = [int(size) if isinstance(size, tirx.IntImm) else batch for size in param.shape]
+        values = [1, 2, 3] if str(param.dtype).startswith("uint") else [-2, -1, 1, 2]
+        arrays.append(rng.choice(values, shape).astype(numpy_dtype(str(param.dtype))))
+    kernel = tc.compile(sch or tc.schedule(tc.annotate(func), target), target)
+    actual, counted = kernel.interpret(*arrays[:-outputs])
+    expected = run_on_cpu(func, arrays)[-outputs:]
+    for ours, theirs in zip(actual if outputs > 1 else [actual], expected, strict=True):
+        assert theirs.any()
+        assert_right(ours, theirs, is_exact)
+    return kernel, counted
+
+
+def tune(func, work_dir, trials=4, target=A100, options=(), **changes):
+    ours = tc.tune_options(target, work_dir, **{"measure": False, "workers": 1} | dict(options))
+    return ms.tune_tir(func, tc.target(target), max_trials_global=trials, seed=1, **ours | changes)
+
+
+def run_python(code, *arguments, **environment):
+    """What a fresh process prints."""
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
