@@ -115,13 +115,14 @@ def apply(sch: Schedule, block: SBlockRV, gemm: Gemm, device: Device, tiling: Ti
 def tilings_in(trace: Sequence[Any]) -> list[Tiling]:
     """The tilings that a trace in JSON form applies, without replaying it."""
     steps, decisions = trace[0], {int(index): decision for index, decision in trace[1]}
-    tilings, knobs = [], []
+    tilings, knobs = {}, []
     for index, (kind, inputs, attributes, _) in enumerate(steps):
         if kind == "SampleCategorical":
             knobs.append(int(attributes[0][int(decisions[index])]))
         elif kind == "Annotate" and attributes[0] == annotations.TILING:
-            tilings.append(_parse(inputs[1].strip('"')).with_knobs(knobs[-4:]))
-    return tilings
+            tilings[int(inputs[0].removeprefix("b"))] = _parse(inputs[1].strip('"')).with_knobs(knobs[-4:])
+    # The default space starts from the last block, but a trace numbers blocks in the function's order.
+    return [tilings[number] for number in sorted(tilings)]
 
 
 @contextlib.contextmanager

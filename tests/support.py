@@ -35,11 +35,12 @@ def problem_of(func, target=A100, max_extra_flops=2, batch=1):
     return Problem(functions.workload(func), targets.device_of(target), max_extra_flops, batch)
 
 
-def schedule_where(func, target, wanted, **options):
+def schedule_where(func, target, wanted, stages=None, **options):
     """The model's favourite among the tilings that `wanted` accepts."""
     problem = problem_of(func, target, **options)
     (conv,) = problem.convolutions
-    return problem.schedule([next(t for _, t in ranking.ranked(conv, problem.device) if wanted(t))])
+    tiling = next(t for _, t in ranking.ranked(conv, problem.device) if wanted(t))
+    return problem.schedule([tiling.with_knobs((stages or tiling.stages, *tiling.vectors))])
 
 
 def assert_right(actual, expected, is_exact=True):

@@ -11,7 +11,8 @@ from tvm.s_tir import meta_schedule as ms
 from tvm.target import Target
 
 from tir_conv.codegen import build
-from tir_conv.tuning.session import Session
+from tir_conv.errors import ArgumentError
+from tir_conv.tuning.session import PROPOSED, Candidate, Session
 from tir_conv.tuning.workers import Failure, Workers
 
 
@@ -19,26 +20,35 @@ from tir_conv.tuning.workers import Failure, Workers
 class Builder(ms.builder.PyBuilder):
     """An artifact is a saved kernel."""
 
-    def __init__(self, session: Session, workers: int, timeout: float) -> None:
-        self._session, self._workers = session, Workers(workers, timeout)
+    def __init__(self, session: Session, scheduler: ms.TaskScheduler, workers: int, timeout: float) -> None:
+        self._session, self._scheduler, self._workers = session, scheduler, Workers(workers, timeout)
         self._scratch = tempfile.mkdtemp(prefix="tir_conv-build-")
         weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
 
     def build(self, inputs: list[ms.builder.BuilderInput]) -> list[ms.builder.BuilderResult]:
+        candidates = [self._trace_back(each.mod) for each in inputs]
         # MetaSchedule deletes an artifact's parent folder when it is done with it.
         paths = [os.path.join(tempfile.mkdtemp(dir=self._scratch), "kernel") for _ in inputs]
-        jobs = [
-            (each.mod, self._session.target, path, self._scratch)
-            for each, path in zip(inputs, paths, strict=True)
-        ]
+        jobs = [(inputs[i].mod, self._session.target, path, self._scratch) for i, path in enumerate(paths)]
         results = []
-        for each, path, outcome in zip(inputs, paths, self._workers.map(_build, jobs), strict=True):
+        for candidate, path, outcome in zip(candidates, paths, self._workers.map(_build, jobs), strict=True):
             if isinstance(outcome, Failure):
                 results.append(ms.builder.BuilderResult(None, outcome.message))
             else:
-                self._session.built[path] = self._session.recall(each.mod)
+                self._session.built[path] = candidate
                 results.append(ms.builder.BuilderResult(path, None))
         return results
+
+    def _trace_back(self, scheduled: ir.IRModule) -> Candidate:
+        """The workload and tilings behind a module, which the runner will need."""
+        if scheduled in PROPOSED:
+            return PROPOSED.pop(scheduled)
+        for task in self._scheduler.tasks_:
+            for candidate in task.measure_candidates or ():
+                if candidate.sch.mod.same_as(scheduled):
+                    self._session.check_target(task.ctx)
+                    return self._session.describe(task.ctx.mod, candidate.sch)
+        raise ArgumentError("the builder of tune_options needs their strategy or their task_scheduler")
 
 
 def _build(mod: ir.IRModule, target: Target, path: str, scratch: str) -> None:

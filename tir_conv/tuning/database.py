@@ -20,7 +20,7 @@ from tir_conv import targets, tir
 from tir_conv.errors import ArgumentError, DatabaseError
 from tir_conv.notices import say_once
 from tir_conv.runtime.program import as_path
-from tir_conv.tuning import functions, records
+from tir_conv.tuning import functions, identity, records
 from tir_conv.tuning.lines import Lines
 from tir_conv.tuning.records import Entry
 from tir_conv.tuning.registry import register
@@ -39,7 +39,8 @@ def open_database(work_dir: str | os.PathLike[str], target: targets.TargetSpec |
     `target` is only for `get_top_k`, which has no other way to know whose records are wanted.
     """
     register()
-    return Database(as_path("work_dir", work_dir), None if target is None else targets.target(target))
+    folder = as_path("work_dir", work_dir)
+    return identity.noted(Database(folder, None if target is None else targets.target(target)))
 
 
 @derived_object
@@ -80,7 +81,7 @@ class Database(ms.database.PyDatabase):
             (self._estimated if is_estimate else self._measured).append([index, data])
 
     def get_top_k(self, workload: Workload, top_k: int) -> list[TuningRecord]:
-        entries = entries_of(self._outer(), workload.mod, self._target)
+        entries = matching(_for_target(self.entries(), self._target), workload.mod)
         if len({entry.target_key(self._target) for entry in entries}) > 1:
             raise DatabaseError(f"{self.folder} holds several targets' records: open it with target=...")
         return [entry.record() for entry in records.best_first(entries)[:top_k]]
@@ -109,7 +110,7 @@ class Database(ms.database.PyDatabase):
 
     def _best(self, mod: ir.IRModule, target: Target) -> Entry | None:
         is_ours = self._key(target) == self._key(self._target)
-        entries = entries_of(self._outer(), mod, self._target if is_ours else target)
+        entries = matching(_for_target(self.entries(), self._target if is_ours else target), mod)
         return next(iter(records.best_first(entries)), None)
 
     def _key(self, target: Target | None) -> Hashable:
@@ -192,14 +193,18 @@ def all_entries(database: ms.Database, target: Target | None) -> list[Entry]:
         raise ArgumentError(
             f"database must be an ms.Database, such as open_database returns, not {database!r}"
         )
-    if isinstance(database, Database):
-        entries = database.entries()
+    if isinstance(ours := identity.original(database), Database):
+        entries = ours.entries()  # without replaying every trace
     elif isinstance(database, ms.database.UnionDatabase | ms.database.OrderedUnionDatabase):
         return [entry for each in database.databases for entry in all_entries(each, target)]
     else:
         entries = [
             Entry(record.workload, records.to_json(record)) for record in database.get_all_tuning_records()
         ]
+    return _for_target(entries, target)
+
+
+def _for_target(entries: list[Entry], target: Target | None) -> list[Entry]:
     if target is None:
         return entries
     wanted = records.target_key(target)
@@ -223,7 +228,7 @@ def _as_stored(mod: ir.IRModule) -> ir.IRModule:
 
 def _is_record(line: Any) -> bool:
     match line:
-        case [int(), [list(), list() | None as times, _, _]]:
+        case [int(), [[list(), list()], list() | None as times, _, _]]:
             return all(isinstance(time, int | float) for time in times or ())
     return False
 

@@ -9,7 +9,7 @@ from tvm.s_tir import meta_schedule as ms
 from tir_conv import targets
 from tir_conv.errors import DeviceError
 from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS
-from tir_conv.tuning import functions
+from tir_conv.tuning import functions, identity
 from tir_conv.tuning.builder import Builder
 from tir_conv.tuning.database import open_database
 from tir_conv.tuning.registry import register
@@ -40,14 +40,16 @@ def tune_options(
     timeout = arguments.seconds("timeout", timeout)
     obstacle = _why_not_measure(session, measure)
     database = open_database(work_dir, session.target)
+    scheduler = ms.TaskScheduler.create("gradient")
     return {
         "work_dir": str(database.folder),
         "database": database,
         "space": Space(session),
         "strategy": Strategy(session, "estimated" if obstacle else "measured"),
-        "builder": Builder(session, workers, timeout),
+        "builder": Builder(session, scheduler, workers, timeout),
         "runner": EstimatingRunner(session, obstacle) if obstacle else GpuRunner(session, timeout),
-        "cost_model": AnalyticalModel(session),
+        "cost_model": identity.noted(AnalyticalModel(session)),
+        "task_scheduler": scheduler,
     }
 
 

@@ -8,12 +8,12 @@ from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import SBlockRV
 from tvm.target import Target
 
-from tir_conv import annotations, devices, targets
+from tir_conv import annotations, devices, errors, targets
 from tir_conv.codegen import plugin
 from tir_conv.intrinsics import cuda, tensor_intrins
 from tir_conv.notices import say_once
 from tir_conv.rules import normal_form, plain, problem
-from tir_conv.tuning.ranking import varied_sketches
+from tir_conv.tuning.ranking import SKETCHES, varied_sketches
 
 
 @functools.cache
@@ -21,6 +21,7 @@ def register() -> None:
     """Make `schedule_rule="tir_conv"` and our databases' traces known to MetaSchedule. Idempotent."""
     _speed_up_script_parsing()
     plugin.load()
+    _let_errors_through()
     for instruction in cuda.ALL:
         tensor_intrins.register(instruction)
     # TVM does not tell a rule its target, but does look it up by the target's keys.
@@ -39,10 +40,18 @@ def _rule(chip: devices.Chip | None, sch: Schedule, block: SBlockRV) -> list[Sch
             return [sch]
         conv = problem.examine(sch, block, device, problem.DEFAULT_MAX_EXTRA_FLOPS)
         sketches = []
-        for tiling in varied_sketches(conv, device):
+        for tiling in varied_sketches(conv, device)[: _share_of_sketches(sch)]:
             sketches.append(sch.copy())
             problem.apply(sketches[-1], block, conv.gemm, device, tiling)
         return sketches
+
+
+def _share_of_sketches(sch: Schedule) -> int:
+    """The default space tries every combination of the sketches of a function's convolutions."""
+    blocks = normal_form.convolutions(sch.mod[sch.func_working_on])
+    waiting = sum(annotations.TILING not in block.annotations for block in blocks)
+    done = len(problem.tilings_in(sch.trace.as_json())) if sch.trace else 0
+    return int(SKETCHES ** (1 / (waiting + done)))
 
 
 def _assumed_device(sch: Schedule, block: SBlockRV) -> devices.Device:
@@ -52,6 +61,13 @@ def _assumed_device(sch: Schedule, block: SBlockRV) -> devices.Device:
     version = max(devices.oldest_version_with(str(region.source.dtype)) for region in sch.get(block).reads)
     limit = {"max_shared_memory_per_block": targets.STOCK_SHARED_BYTES}
     return targets.device_of({"kind": "cuda", "arch": f"sm_{version}"} | limit)
+
+
+def _let_errors_through() -> None:
+    """TVM turns any exception that it does not know into a `RuntimeError`, Ctrl-C included."""
+    ours = [kind for kind in vars(errors).values() if isinstance(kind, type) and issubclass(kind, errors.Error)]
+    for kind in (*ours, KeyboardInterrupt):
+        tvm_ffi.register_error(f"{kind.__module__}.{kind.__name__}", kind)
 
 
 def _speed_up_script_parsing() -> None:

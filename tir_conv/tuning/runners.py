@@ -16,10 +16,6 @@ from tir_conv.tuning.workers import Failure, Workers
 
 SPILL_PENALTY = 2.0  # a kernel that spills registers goes to local memory in its main loop
 
-_UNKNOWN = Failure(
-    "the candidate did not come through the space, strategy or cost model of these tuning options"
-)
-
 
 @derived_object
 class EstimatingRunner(ms.runner.PyRunner):
@@ -34,9 +30,8 @@ class EstimatingRunner(ms.runner.PyRunner):
         )
         return [_finished(self._estimate(each.artifact_path)) for each in inputs]
 
-    def _estimate(self, path: str) -> list[float] | Failure:
-        if (candidate := self._session.built.pop(path, None)) is None:
-            return _UNKNOWN
+    def _estimate(self, path: str) -> list[float]:
+        candidate = self._session.take_built(path)
         built = program.load(path)
         seconds = ranking.estimate_choice(candidate.problem, candidate.choice, built.registers)
         return records.as_estimate(seconds * (SPILL_PENALTY if built.spilled_bytes else 1))
@@ -54,8 +49,7 @@ class GpuRunner(ms.runner.PyRunner):
         return [_finished(self._measure(each.artifact_path)) for each in inputs]
 
     def _measure(self, path: str) -> list[float] | Failure:
-        if (candidate := self._session.built.pop(path, None)) is None:
-            return _UNKNOWN
+        candidate = self._session.take_built(path)
         return self._worker.map(_check_and_time, [(path, self._example(candidate.problem.mod))])[0]
 
 

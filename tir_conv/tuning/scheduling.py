@@ -54,6 +54,8 @@ class Request:
         mod, target = functions.workload(func), targets.target(target)
         max_extra_flops = arguments.non_negative("max_extra_flops", max_extra_flops)
         batch = None if batch is None else arguments.integer("batch", batch)
+        if batch and functions.symbolic_batch(mod["main"]) is not None:
+            functions.at_batch(mod["main"], batch)  # refuses one that is past the size limit
         entry, tuned_batch = (None, None) if database is None else _best_entry(database, mod, target, batch)
         if database is not None and entry is None:
             model = target.attrs["model"]

@@ -1,4 +1,4 @@
-"""What the parts of one tuning run share. MetaSchedule hands a builder or a runner too little to work on."""
+"""What the parts of one tuning run share. MetaSchedule hands a builder or runner too little to work on."""
 
 import threading
 from dataclasses import dataclass
@@ -22,13 +22,17 @@ class Candidate:
     choice: Choice
 
 
+# The latest batch of each of our strategies, by scheduled module. Not a session's own, because the
+# strategy of `tune_context` and the builder of `tune_options` have a session each.
+PROPOSED: dict[ir.IRModule, Candidate] = {}
+
+
 class Session:
     def __init__(self, target: Target, max_extra_flops: float) -> None:
         self.target, self.device, self._max_extra_flops = target, targets.device_of(target), max_extra_flops
-        self.built: dict[str, Candidate | None] = {}  # by artifact path, from the builder to the runner
+        self.built: dict[str, Candidate] = {}  # by artifact path, from the builder to the runner
         self._problems: dict[int, Problem] = {}
-        self._candidates: dict[int, Candidate] = {}
-        self._lock = threading.Lock()  # stock search calls postprocs from several threads
+        self._lock = threading.Lock()  # stock search calls mutators from several threads
 
     def check_target(self, context: ms.TuneContext) -> None:
         theirs = targets.device_of(targets.with_lost_name(context.target, self.target))
@@ -41,17 +45,18 @@ class Session:
             if key not in self._problems:
                 workload = functions.workload(mod)
                 if functions.symbolic_batch(workload["main"]) is not None:
-                    raise ArgumentError(
-                        "func has a symbolic batch; tune tir_conv.specialize(func, batch) instead"
-                    )
+                    raise ArgumentError("func has a symbolic batch: tune tir_conv.specialize(func) instead")
                 self._problems[key] = Problem(workload, self.device, self._max_extra_flops)
                 self._problems[key].report_padding()
             return self._problems[key]
 
-    def remember(self, workload: ir.IRModule, sch: Schedule) -> Candidate:
-        candidate = Candidate(self.problem(workload), tuple(tilings_in(sch.trace.as_json())))
-        self._candidates[tvm_ffi.structural_hash(sch.mod)] = candidate
-        return candidate
+    def describe(self, workload: ir.IRModule, sch: Schedule) -> Candidate:
+        problem, choice = self.problem(workload), tuple(tilings_in(sch.trace.as_json()))
+        if len(choice) != len(problem.convolutions):
+            raise ArgumentError("space left a convolution of func untiled: tune tir_conv.annotate(func)")
+        return Candidate(problem, choice)
 
-    def recall(self, scheduled: ir.IRModule) -> Candidate | None:
-        return self._candidates.get(tvm_ffi.structural_hash(scheduled))
+    def take_built(self, path: str) -> Candidate:
+        if path not in self.built:
+            raise ArgumentError("the runner of tune_options needs the builder that came with it")
+        return self.built.pop(path)

@@ -1,4 +1,4 @@
-"""The design space, with the mutator, postproc and cost model that let any search strategy explore it."""
+"""The design space, with the mutator and cost model that let any search strategy explore it."""
 
 import random
 from typing import Any
@@ -22,7 +22,7 @@ class Space(ms.space_generator.PySpaceGenerator):
     def __init__(self, session: Session) -> None:
         self._session = session
         self.sch_rules: list[Any] = []
-        self.postprocs = [ms.postproc.VerifyGPUCode(), Remember(session)]
+        self.postprocs = [ms.postproc.VerifyGPUCode()]
         self.mutator_probs = {MutateTiling(session): 1.0}
 
     def _initialize_with_tune_context(self, context: ms.TuneContext) -> None:
@@ -63,24 +63,6 @@ class MutateTiling(ms.mutator.PyMutator):
 
 
 @derived_object
-class Remember(ms.postproc.PyPostproc):
-    """Notes which workload each candidate is of, for the runner. It rejects nothing."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
-    def _initialize_with_tune_context(self, context: ms.TuneContext) -> None:
-        self._mod = context.mod
-
-    def apply(self, sch: Schedule) -> bool:
-        self._session.remember(self._mod, sch)
-        return True
-
-    def clone(self) -> ms.Postproc:
-        return Remember(self._session)
-
-
-@derived_object
 class AnalyticalModel(ms.cost_model.PyCostModel):
     """`cost.estimate` as a MetaSchedule cost model. It does not learn, so it has no state to save."""
 
@@ -89,7 +71,7 @@ class AnalyticalModel(ms.cost_model.PyCostModel):
 
     def predict(self, context: ms.TuneContext, candidates: list[ms.MeasureCandidate]) -> np.ndarray:
         """Scores in (0, 1], the fastest highest."""
-        known = [self._session.remember(context.mod, candidate.sch) for candidate in candidates]
+        known = [self._session.describe(context.mod, candidate.sch) for candidate in candidates]
         seconds = np.array([ranking.estimate_choice(each.problem, each.choice) for each in known])
         return seconds.min(initial=np.inf) / seconds
 

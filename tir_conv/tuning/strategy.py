@@ -7,11 +7,12 @@ from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule as ms
 
 from tir_conv.rules.problem import tilings_in
+from tir_conv.tuning import identity
 from tir_conv.tuning.database import entries_of
 from tir_conv.tuning.evolution import Evolution
 from tir_conv.tuning.ranking import Choice
 from tir_conv.tuning.records import Kind
-from tir_conv.tuning.session import Session
+from tir_conv.tuning.session import PROPOSED, Candidate, Session
 from tir_conv.tuning.space import AnalyticalModel
 
 # Records are written after each batch, so this is the most that an interrupted run loses.
@@ -40,7 +41,8 @@ class Strategy(ms.search_strategy.PySearchStrategy):
     ) -> None:
         self._remaining, self._batch = max_trials, min(num_trials_per_iter, MAX_BATCH)
         self._problem = self._session.problem(self._mod)
-        self._other_model = None if isinstance(cost_model, AnalyticalModel) else cost_model
+        is_ours = cost_model is None or isinstance(identity.original(cost_model), AnalyticalModel)
+        self._other_model = None if is_ours else cost_model
         self._evolution = Evolution(self._problem, self._seed)
         for entry in [] if database is None else entries_of(database, self._mod, self._session.target):
             choice = tuple(tilings_in(entry.trace))
@@ -56,6 +58,7 @@ class Strategy(ms.search_strategy.PySearchStrategy):
             chosen = self._best_of(made, count)
             for choice in chosen:
                 self._evolution.mark_tried(choice)
+                PROPOSED[made[choice].sch.mod] = Candidate(self._problem, choice)
             if chosen:
                 self._remaining -= len(chosen)
                 return [made[choice] for choice in chosen]
@@ -63,6 +66,7 @@ class Strategy(ms.search_strategy.PySearchStrategy):
 
     def notify_runner_results(self, candidates: list[ms.MeasureCandidate], results: list[Any]) -> None:
         for candidate, result in zip(candidates, results, strict=True):
+            PROPOSED.pop(candidate.sch.mod, None)  # another builder leaves it there
             if result.run_secs:
                 choice = tuple(tilings_in(candidate.sch.trace.as_json()))
                 self._evolution.report(choice, statistics.fmean(map(float, result.run_secs)))
@@ -79,7 +83,6 @@ class Strategy(ms.search_strategy.PySearchStrategy):
         if not all(postproc.apply(sch) for postproc in self._space.postprocs):
             self._evolution.mark_tried(choice)
             return None
-        self._session.remember(self._mod, sch)
         return ms.MeasureCandidate(sch, ms.arg_info.ArgInfo.from_prim_func(sch.mod["main"]))
 
     def _best_of(self, made: dict[Choice, ms.MeasureCandidate], count: int) -> list[Choice]:

@@ -1,0 +1,96 @@
+"""Calling, saving and loading a `Kernel`."""
+
+import json
+import warnings
+
+import numpy as np
+import pytest
+
+import tir_conv as tc
+from support import A100, assert_right, check_kernel, run_python, small
+
+CONV = small(batch="n", residual=True)
+X, W, RESIDUAL = INPUTS = CONV.random_inputs(batch=2)
+
+
+@pytest.fixture(scope="module")
+def kernel():
+    return tc.compile(tc.schedule(CONV.prim_func(), A100), A100)
+
+
+def test_interpreting_is_announced_once(kernel, no_gpu):
+    with warnings.catch_warnings(record=True, action="always") as said:
+        for _ in range(2):
+            assert_right(kernel(*INPUTS), CONV.reference(*INPUTS))
+    assert [(each.category, each.filename) for each in said] == [(tc.NoGpuWarning, __file__)]
+    assert kernel.device == "PTX interpreter"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ((X, W), r"takes 3 arrays \(x, w, residual\), not 2"),
+        ((X.astype(np.float32), W, RESIDUAL), "x must have dtype float16, not float32"),
+        ((X.astype(">f2"), W, RESIDUAL), "x must have dtype float16, not >f2"),
+        ((X, W.T, RESIDUAL), r"w must have shape \(3, 3, 16, 24\), not \(24, 16, 3, 3\)"),
+        ((X, W, RESIDUAL[:1]), r"residual must have shape \(2, 9, 8, 24\)"),
+        ((X[:0], W, RESIDUAL[:0]), r"x must have shape \('n', 9, 8, 16\)"),
+        ((X[0], W, RESIDUAL), r"x must have shape \('n', 9, 8, 16\), not \(9, 8, 16\)"),
+        ((X.tolist(), W, RESIDUAL), "x must be a NumPy array, not list"),
+    ],
+)
+def test_bad_call_says_what_was_expected(kernel, inputs, message):
+    with pytest.raises(tc.ArgumentError, match=message):
+        kernel(*inputs)
+
+
+def test_strided_reversed_broadcast_and_read_only_arrays_just_work(kernel):
+    inputs = X[:, ::-1], np.asfortranarray(W), np.broadcast_to(RESIDUAL[:1], RESIDUAL.shape)
+    assert_right(kernel(*inputs), CONV.reference(*inputs))
+    misaligned = np.frombuffer(b"\0" + X.tobytes(), np.float16, offset=1).reshape(X.shape)
+    assert_right(kernel(misaligned, W, RESIDUAL), CONV.reference(*INPUTS))
+
+
+def test_saved_kernel_runs_without_tvm(kernel, tmp_path):
+    folder = tmp_path / "a 'b' {c}" / "é"
+    for _ in range(2):
+        kernel.save(folder)
+    check_kernel(tc.load(folder), CONV, batch=3)
+    code = f"""
+import sys
+sys.modules["tvm"] = sys.modules["tvm_ffi"] = None
+import tir_conv as tc
+conv = tc.{CONV!r}
+inputs = conv.random_inputs(batch=3)
+print((tc.load(sys.argv[1])(*inputs) == conv.reference(*inputs)).all())
+"""
+    assert run_python(code, folder) == "True\n"
+
+
+def test_save_overwrites_nothing_else(kernel, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    for path in (tmp_path, tmp_path / "notes.txt"):
+        with pytest.raises(tc.ArgumentError, match="something other than a saved kernel"):
+            kernel.save(path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("kernel.cubin", lambda data: data[:-1], "kernel.cubin was cut short or changed"),
+        ("plan.json", lambda data: data.replace(b"24", b"25"), "plan.json was cut short or changed"),
+        ("kernel.json", lambda data: data[:20], "kernel.json is damaged"),
+        ("kernel.json", lambda data: json.dumps({"format": 2}).encode(), "has format 2"),
+    ],
+)
+def test_damaged_or_newer_kernel_is_refused(kernel, tmp_path, name, change, message):
+    kernel.save(tmp_path)
+    (tmp_path / name).write_bytes(change((tmp_path / name).read_bytes()))
+    with pytest.raises(tc.FormatError, match=message):
+        tc.load(tmp_path)
+
+
+def test_missing_folder_is_named(tmp_path):
+    with pytest.raises(tc.FormatError, match="nowhere is not a saved kernel"):
+        tc.load(tmp_path / "nowhere")

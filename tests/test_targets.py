@@ -1,0 +1,53 @@
+import pytest
+from tvm.target import Target, list_tags
+
+import tir_conv as tc
+from tir_conv import devices, targets
+
+
+@pytest.mark.parametrize(
+    ("spec", "model", "arch", "shared_kb"),
+    [
+        ("nvidia/nvidia-t4", "nvidia-t4", "sm_75", 64),
+        ("nvidia/nvidia-a100", "nvidia-a100", "sm_80", 163),
+        ("nvidia/geforce-rtx-3090", "geforce-rtx-3090", "sm_86", 99),
+        ("nvidia/nvidia-l4", "nvidia-l4", "sm_89", 99),
+        ("sm_90", "sm_90", "sm_90", 227),
+        ("sm_120", "sm_120", "sm_120", 99),
+        ({"kind": "cuda", "arch": "sm_80", "max_shared_memory_per_block": 49152}, "sm_80", "sm_80", 48),
+        ({"tag": "nvidia/nvidia-a100", "max_shared_memory_per_block": 65536}, "nvidia-a100", "sm_80", 64),
+        ('{"kind": "cuda", "arch": "sm_86"}', "sm_86", "sm_86", 99),
+        (Target({"kind": "cuda", "arch": "sm_86"}), "sm_86", "sm_86", 99),
+    ],
+)
+def test_target_knows_its_chip_and_true_limits(spec, model, arch, shared_kb):
+    device = targets.device_of(spec)
+    assert (device.model, device.arch, device.shared_per_block) == (model, arch, shared_kb * 1024)
+    assert str(tc.target(tc.target(spec))) == str(tc.target(spec))
+
+
+def test_each_chip_agrees_with_tvms_tag_for_it():
+    tagged = [chip for chip in devices.CHIPS if f"nvidia/{chip.name}" in list_tags()]
+    assert len(tagged) > 5
+    for chip in tagged:
+        assert devices.arch_version(Target(f"nvidia/{chip.name}").attrs["arch"]) == chip.architecture.version
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("nvidia/nvidia-a1000", "did you mean 'nvidia/nvidia-a100'"),
+        ("cuda", "means this machine's GPU, but no NVIDIA driver"),
+        ("llvm", "not a CUDA tag"),
+        (Target("llvm"), "must be a CUDA target"),
+        ("sm_70", "the oldest supported is sm_75"),
+        ({"kind": "cuda"}, "needs an arch"),
+        ({"kind": "cuda", "arch": "sm_80 -o x"}, "needs an arch"),
+        ({"kind": "cuda", "arch": "sm_80", "colour": 1}, "target is not valid.*colour"),
+        ({"kind": "cuda", "arch": "sm_75", "max_shared_memory_per_block": 2**17}, "from 1 to 65536 on sm_75"),
+        (80, "target must be a name"),
+    ],
+)
+def test_bad_target_is_refused(no_gpu, spec, message):
+    with pytest.raises(tc.ArgumentError, match=message):
+        tc.target(spec)

@@ -1,0 +1,79 @@
+"""Building and running candidates: a bad one costs its own trial and no more."""
+
+import dataclasses
+import os
+import signal
+
+import pytest
+
+import fake_driver
+import tir_conv as tc
+from support import A100, small, tune
+from tir_conv.runtime import program
+from tir_conv.tuning import builder, runners
+from tir_conv.tuning.workers import Failure, Workers
+
+
+def test_crash_hang_and_error_fail_only_their_own_jobs():
+    def job(action):
+        if action == "crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if action == "hang":
+            sum(range(10**15))  # holds the GIL
+        if action == "raise":
+            raise tc.CompileError("refused")
+        return os.getpid()
+
+    actions = ["work", "work", "crash", "hang", "raise", "work"]
+    first, second, *failures, last = Workers(1, timeout=2).map(job, [[action] for action in actions])
+    assert failures == [Failure("the worker crashed"), Failure("timed out after 2 s"), Failure("refused")]
+    assert first == second != last != os.getpid()
+
+
+def test_tuning_outlives_a_crashing_build_and_tries_it_again_next_time(tmp_path, monkeypatch):
+    def crash_once(*arguments, build=builder._build):
+        if not (tmp_path / "crashed").exists():
+            (tmp_path / "crashed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        build(*arguments)
+
+    monkeypatch.setattr(builder, "_build", crash_once)
+    database = tune(small().prim_func(), tmp_path, trials=3)
+    assert sorted(entry.kind for entry in database.entries()) == ["estimated", "estimated", "failed"]
+    traces = [entry.trace for entry in tune(small().prim_func(), tmp_path, trials=1).entries()]
+    assert traces.count(next(entry.trace for entry in database.entries() if entry.kind == "failed")) == 2
+
+
+def test_interrupted_run_keeps_its_finished_batches(tmp_path, monkeypatch):
+    run, batches = runners.EstimatingRunner._cls.run, []
+
+    def interrupt_the_second(self, inputs):
+        batches.append(inputs)
+        if len(batches) == 2:
+            raise KeyboardInterrupt
+        return run(self, inputs)
+
+    monkeypatch.setattr(runners.EstimatingRunner._cls, "run", interrupt_the_second)
+    with pytest.raises(KeyboardInterrupt):
+        tune(small().prim_func(), tmp_path, trials=6, num_trials_per_iter=2)
+    assert len(tc.open_database(tmp_path)) == 2
+
+
+def test_gpu_runner_times_only_candidates_that_are_right(tmp_path, monkeypatch):
+    def on_fake_gpu(path, example, check_and_time=runners._check_and_time):
+        built = program.load(path)
+        if not (tmp_path / "spoiled").exists():
+            (tmp_path / "spoiled").touch()
+            assert "st.global" in built.ptx
+            built = dataclasses.replace(built, ptx=built.ptx.replace("st.global", "//"))
+        fake_driver.install(fake_driver.FakeDriver(built))
+        return check_and_time(path, example)
+
+    monkeypatch.setenv("PYTHONPATH", os.path.dirname(fake_driver.__file__))
+    monkeypatch.setattr(runners, "_check_and_time", on_fake_gpu)
+    fake_driver.install(fake_driver.FakeDriver(), monkeypatch.setattr)
+    conv = small(bias=True, activation="gelu")
+    database = tune(conv.prim_func(), tmp_path, trials=3, options={"measure": True})
+    assert [entry.kind for entry in database.entries()] == ["failed", "measured", "measured"]
+    assert tc.explain(conv.prim_func(), A100, database).seconds == fake_driver.LAUNCH_MILLISECONDS / 1e3
+    assert "wrong result: y[0, 0, 0, 0] is nan" in "".join(log.read_text() for log in tmp_path.glob("logs/*"))

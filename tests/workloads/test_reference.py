@@ -1,0 +1,101 @@
+"""The reference against onnxruntime, and the unscheduled TIR against the reference."""
+
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from onnx import TensorProto, helper
+
+import strategies
+from support import assert_right, is_exact, run_on_cpu, small, small_transposed
+from tir_conv import annotations
+from tir_conv.runtime import arrays
+from tir_conv.runtime.plan import Packing
+
+# Each layout as einsum sees it, with the block of four written as `b`.
+AXES = {"NCHW4c": "NCHWb", "OIHW4o": "OIHWb", "IOHW4o": "IOHWb"}
+ACTIVATIONS = {
+    None: [("Identity", ["sum"], "y")],
+    "relu": [("Relu", ["sum"], "y")],
+    "relu6": [("Clip", ["sum", "zero", "six"], "y")],
+    "sigmoid": [("Sigmoid", ["sum"], "y")],
+    "silu": [("Sigmoid", ["sum"], "gate"), ("Mul", ["sum", "gate"], "y")],
+    "gelu": [("Gelu", ["sum"], "y")],
+}
+
+
+def as_onnx(array, layout, order):
+    """Written apart from `layouts`, so that a mistake there cannot cancel out."""
+    if layout not in AXES:
+        return np.einsum(f"{layout}->{order}", array.astype(np.float32))
+    blocked = layout[-1].upper()
+    array = np.einsum(f"{AXES[layout]}->{order.replace(blocked, blocked + 'b')}", array.astype(np.float32))
+    axis = order.index(blocked)
+    return array.reshape(*array.shape[:axis], -1, *array.shape[axis + 2 :])
+
+
+def by_onnxruntime(conv, inputs, **padding):
+    given = dict(zip(conv.input_shapes, inputs, strict=True))
+    w = as_onnx(given["w"], conv.weight_layout, "IOHW" if conv.transposed else "OIHW")
+    feeds = {
+        "x": as_onnx(given["x"], conv.layout, "NCHW"),
+        "w": w[:, : conv.out_channels // conv.groups] if conv.transposed else w[: conv.out_channels],
+        "bias": given["bias"] if conv.bias else np.zeros(conv.out_channels),
+        "residual": as_onnx(given["residual"], conv.layout, "NCHW") if conv.residual else 0,
+        "zero": 0,
+        "six": 6,
+    }
+    geometry = {"strides": conv.stride, "dilations": conv.dilation, "group": conv.groups}
+    geometry |= padding or {"pads": conv.padding}
+    geometry |= {"output_padding": conv.output_padding} if conv.transposed else {}
+    nodes = [
+        helper.make_node("ConvTranspose" if conv.transposed else "Conv", ["x", "w", "bias"], ["c"], **geometry),
+        helper.make_node("Add", ["c", "residual"], ["sum"]),
+        *(helper.make_node(op, reads, [writes]) for op, reads, writes in ACTIVATIONS[conv.activation]),
+    ]
+    *declared, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in (*feeds, "y"))
+    graph = helper.make_graph(nodes, "conv", declared, [y])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    return session.run(None, {name: np.array(value, np.float32, order="C") for name, value in feeds.items()})[0]
+
+
+def assert_agrees_with_onnxruntime(conv, **padding):
+    inputs = conv.random_inputs(batch=2)
+    ours = as_onnx(conv.reference(*inputs), conv.layout, "NCHW")
+    np.testing.assert_allclose(ours, by_onnxruntime(conv, inputs, **padding), 1e-5, 1e-5, strict=True)
+
+
+@settings(max_examples=150)
+@given(strategies.convolutions())
+def test_reference_agrees_with_onnxruntime(conv):
+    assert_agrees_with_onnxruntime(conv)
+
+
+@pytest.mark.parametrize("make", [small, small_transposed])
+@pytest.mark.parametrize(("kernel", "stride"), [(2, 1), (3, 2), (4, 2), (4, 3)])
+def test_same_padding_is_onnxs_same_upper(make, kernel, stride):
+    assert_agrees_with_onnxruntime(make(kernel=kernel, stride=stride, padding="same"), auto_pad="SAME_UPPER")
+
+
+def check_on_llvm(conv):
+    func, inputs = conv.prim_func(), conv.random_inputs(batch=2)
+    expected, stored = conv.reference(*inputs), list(inputs)
+    for i, packing in enumerate(json.loads(func.attrs.get(annotations.PACKING, "{}")).values()):
+        stored[i] = np.ascontiguousarray(arrays.pack_int4(inputs[i], Packing(**packing)))
+    y = run_on_cpu(func, [*stored, arrays.poisoned(expected.shape, conv.out_dtype)])[-1]
+    assert_right(y, expected, is_exact(conv))
+
+
+@settings(max_examples=40)
+@given(strategies.convolutions(st.sampled_from(["float16", "float32", "int8", "int4", "bfloat16"])))
+def test_unscheduled_function_is_right_on_llvm(conv):
+    check_on_llvm(conv)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_narrow_floats_are_right_on_llvm(dtype):
+    check_on_llvm(small(dtype=dtype, bias=True))
