@@ -120,7 +120,9 @@ def _nest_of(func: tirx.PrimFunc, block: s_tir.SBlock) -> tirx.Stmt:
     if not isinstance(inner, s_tir.SBlockRealize) or not inner.block.same_as(block):
         raise ScheduleError(f"block {block.name_hint!r} shares its loops: give it a loop nest of its own")
     if not (tir.is_true(inner.predicate) and sym.Analyzer().can_prove_equal(visits, tir.volume(block))):
-        raise ScheduleError(f"the loops of block {block.name_hint!r} must run once over each of its iterators")
+        raise ScheduleError(
+            f"the loops of block {block.name_hint!r} must run once over each of its iterators"
+        )
     return nest
 
 

@@ -12,7 +12,7 @@ from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import annotations
 from tir_conv.devices import Device, oldest_version_with
-from tir_conv.errors import DatabaseError, Error, ScheduleError, cause_of
+from tir_conv.errors import TVM_ERRORS, DatabaseError, Error, ScheduleError, cause_of
 from tir_conv.intrinsics import cuda
 from tir_conv.notices import say_once
 from tir_conv.rules import direct, direct_tilings, implicit_gemm, matrix_tilings, normal_form, plain
@@ -131,7 +131,7 @@ def readable_errors() -> Iterator[None]:
         yield
     except Error:
         raise
-    except (RuntimeError, ValueError, TypeError) as error:
+    except TVM_ERRORS as error:
         raise ScheduleError(f"TVM cannot schedule the function: {cause_of(error)}") from None
 
 

@@ -72,4 +72,6 @@ def tilings(draw, problem):
     """Any legal sketch with any of its knobs."""
     (conv,) = problem.convolutions
     sketch = conv.tilings[draw(st.integers(0, 1 << 20)) % len(conv.tilings)]
-    return sketch.with_knobs([draw(st.sampled_from(each)) for each in sketch.choices(conv.gemm, problem.device)])
+    return sketch.with_knobs(
+        [draw(st.sampled_from(each)) for each in sketch.choices(conv.gemm, problem.device)]
+    )

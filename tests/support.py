@@ -19,7 +19,15 @@ from tir_conv.tuning import functions, ranking
 A100 = "nvidia/nvidia-a100"
 T4 = "nvidia/nvidia-t4"
 
-_SMALL = {"batch": 1, "height": 9, "width": 8, "in_channels": 16, "out_channels": 24, "kernel": 3, "padding": 1}
+_SMALL = {
+    "batch": 1,
+    "height": 9,
+    "width": 8,
+    "in_channels": 16,
+    "out_channels": 24,
+    "kernel": 3,
+    "padding": 1,
+}
 
 
 def small(**changes):
@@ -47,10 +55,14 @@ def assert_right(actual, expected, is_exact=True):
     """Exact after the one rounding to the output's type. An activation may be off by two more."""
     assert actual.shape == expected.shape
     if is_exact:
-        np.testing.assert_array_equal(actual.astype(np.float64), expected.astype(actual.dtype).astype(np.float64))
+        np.testing.assert_array_equal(
+            actual.astype(np.float64), expected.astype(actual.dtype).astype(np.float64)
+        )
     else:
         eps = float(ml_dtypes.finfo(actual.dtype).eps)
-        np.testing.assert_allclose(actual.astype(np.float64), expected.astype(np.float64), 2 * eps + 2e-6, 1e-6)
+        np.testing.assert_allclose(
+            actual.astype(np.float64), expected.astype(np.float64), 2 * eps + 2e-6, 1e-6
+        )
 
 
 def is_exact(conv):

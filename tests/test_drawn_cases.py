@@ -27,7 +27,9 @@ def check_drawn_case(data):
     assert after.state._get_cached_flags(after.get_sref(after.get_sblock("root"))).stage_pipeline
 
 
-@pytest.mark.parametrize("number", [0, 1, 2, *(pytest.param(n, marks=pytest.mark.long) for n in range(3, 43))])
+@pytest.mark.parametrize(
+    "number", [0, 1, 2, *(pytest.param(n, marks=pytest.mark.long) for n in range(3, 43))]
+)
 def test_kernel_equals_reference(number):
     test = given(st.data())(check_drawn_case)
     seed(number)(settings(max_examples=CASES_PER_SEED, derandomize=False)(test))()

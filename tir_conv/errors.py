@@ -37,6 +37,10 @@ class NoGpuWarning(UserWarning):
     """There is no suitable GPU, so a kernel is interpreted or a time is estimated."""
 
 
+# What TVM raises when it refuses a program.
+TVM_ERRORS = (RuntimeError, ValueError, TypeError, LookupError, AttributeError)
+
+
 def cause_of(error: BaseException) -> str:
     """What a TVM error says, without the program and the stack that it prints."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]

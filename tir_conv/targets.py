@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from tvm.target import Target, list_tags
 
 from tir_conv import devices
-from tir_conv.errors import ArgumentError
+from tir_conv.errors import TVM_ERRORS, ArgumentError
 from tir_conv.runtime import cuda
 
 TargetSpec: TypeAlias = str | Mapping[str, Any] | Target
@@ -170,5 +170,5 @@ def _checked_arch(config: Mapping[str, Any]) -> str:
 def _parse(config: str | Mapping[str, Any]) -> Target:
     try:
         return Target(config)
-    except (ValueError, TypeError, RuntimeError) as error:
+    except TVM_ERRORS as error:
         raise ArgumentError(f"target is not valid: {str(error).splitlines()[0]}") from None

@@ -92,13 +92,17 @@ def test_other_functions_are_compiled_as_if_we_were_not_there(monkeypatch):
     assert tc.compile(sch, A100).source == with_us
 
 
-def test_names_stay_text():
-    name = '*/ "; } #error'
-    script = json.loads(tvm.ir.save_json(small(batch="blockIdx").prim_func().with_attr("global_symbol", name)))
-    text = json.dumps(script).replace('"x"', json.dumps(name)).replace('"w"', '"float"')
-    func = tvm.ir.load_json(text)
-    assert [param.name for param in func.params[:2]] == [name, "float"]
-    check_kernel(tc.compile(tc.schedule(func, A100), A100), small(batch="n"), batch=2)
+@pytest.mark.parametrize("name", ['*/ "; } #error', "half", "blockIdx", "7 \u00e9"])
+@pytest.mark.parametrize("changes", [{}, {"in_channels": 1, "out_channels": 1, "kernel": 1}])
+def test_names_stay_text(name, changes):
+    conv = small(batch="size", **changes)
+    text = json.dumps(json.loads(tvm.ir.save_json(conv.prim_func().with_attr("global_symbol", name))))
+    for old in ("x", "size", "conv"):
+        text = text.replace(json.dumps(old), json.dumps(name))
+    kernel = tc.compile(tc.schedule(tvm.ir.load_json(text), A100), A100)
+    check_kernel(kernel, conv, batch=2)
+    x = kernel.program.plan.tensors[0]
+    assert (x.name, x.shape[0]) == (name, name)
 
 
 def test_unscheduled_function_and_too_small_a_target_are_refused():

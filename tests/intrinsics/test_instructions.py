@@ -66,9 +66,13 @@ def test_type_that_the_matrix_units_lack_takes_the_direct_rule(changes, target, 
     assert check(conv, target).matrix_macs == 0
 
 
-@pytest.mark.parametrize(("dtype", "target", "needed"), [("bfloat16", "sm_75", 80), ("float8_e5m2", "sm_86", 89)])
+@pytest.mark.parametrize(
+    ("dtype", "target", "needed"), [("bfloat16", "sm_75", 80), ("float8_e5m2", "sm_86", 89)]
+)
 def test_type_that_the_architecture_lacks_names_the_one_it_needs(dtype, target, needed):
-    with pytest.raises(tc.ScheduleError, match=f"{dtype} needs sm_{needed} or later, and the target is {target}"):
+    with pytest.raises(
+        tc.ScheduleError, match=f"{dtype} needs sm_{needed} or later, and the target is {target}"
+    ):
         tc.schedule(small(dtype=dtype).prim_func(), target)
 
 

@@ -134,7 +134,15 @@ def starts_from_bias(
 
 @pytest.mark.parametrize(
     "func",
-    [inline_padding, guarded_statement, shuffled, tiled_by_hand, flipped_taps, clamped_edge, starts_from_bias],
+    [
+        inline_padding,
+        guarded_statement,
+        shuffled,
+        tiled_by_hand,
+        flipped_taps,
+        clamped_edge,
+        starts_from_bias,
+    ],
     ids=lambda func: func.attrs["global_symbol"],
 )
 def test_runs_on_matrix_units_in_one_launch(func):

@@ -43,7 +43,9 @@ QUICK = ("resnet50_14_256_1024_k1s1", "resnext_7", "mobilenet_depthwise_strided"
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.long) for n in layers.networks()])
+@pytest.mark.parametrize(
+    "name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.long) for n in layers.networks()]
+)
 def test_network_layer(name, layout):
     conv = layers.networks(layout=layout)[name]
     counted = check(conv)
@@ -58,7 +60,9 @@ def test_network_layer(name, layout):
 @pytest.mark.parametrize(("target", "family"), [(T4, "mma"), ("nvidia/nvidia-h100", "mma"), (A100, "wmma")])
 def test_resnet_sample_elsewhere(target, family, name, layout):
     conv = layers.resnet50(layout=layout)[name]
-    counted = check(conv, target, schedule_where(conv.prim_func(), target, lambda t: t.instruction.family == family))
+    counted = check(
+        conv, target, schedule_where(conv.prim_func(), target, lambda t: t.instruction.family == family)
+    )
     assert any(op.startswith(family) for op in counted.instructions)
     assert target != T4 or counted.async_copy_bytes == 0
 
@@ -84,7 +88,9 @@ def test_float32_keeps_all_its_bits_unless_tf32_is_allowed():
     for allow_tf32 in (False, True):
         conv = small(dtype="float32", kernel=1, padding=0, allow_tf32=allow_tf32)
         x, w = np.full(conv.input_shape, 1 + 2**-16, np.float32), np.ones(conv.weight_shape, np.float32)
-        outputs[allow_tf32] = np.unique(tc.compile(tc.schedule(conv.prim_func(), A100), A100).interpret(x, w)[0])
+        outputs[allow_tf32] = np.unique(
+            tc.compile(tc.schedule(conv.prim_func(), A100), A100).interpret(x, w)[0]
+        )
     assert outputs == {False: [16 + 2**-12], True: [16]}
 
 
@@ -93,8 +99,12 @@ def test_float32_keeps_all_its_bits_unless_tf32_is_allowed():
 def test_integers_over_their_whole_range(dtype, groups):
     conv, rng = small(dtype=dtype, in_channels=21, out_channels=42, groups=groups), np.random.default_rng(0)
     limits = ml_dtypes.iinfo(numpy_dtype(dtype))
-    x, w = (rng.integers(limits.min, limits.max + 1, s).astype(limits.dtype) for s in conv.input_shapes.values())
-    assert_right(tc.compile(tc.schedule(conv.prim_func(), A100), A100).interpret(x, w)[0], conv.reference(x, w))
+    x, w = (
+        rng.integers(limits.min, limits.max + 1, s).astype(limits.dtype) for s in conv.input_shapes.values()
+    )
+    assert_right(
+        tc.compile(tc.schedule(conv.prim_func(), A100), A100).interpret(x, w)[0], conv.reference(x, w)
+    )
 
 
 @pytest.mark.parametrize(

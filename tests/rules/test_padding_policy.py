@@ -30,7 +30,9 @@ def test_limit_decides_the_rule_and_the_figure_is_logged(caplog):
 @pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
 @pytest.mark.parametrize("batch", [1, 2])
 def test_three_channel_stem_wastes_little(batch, layout):
-    (block,) = tc.explain(layers.square(224, 3, 64, 7, stride=2, batch=batch, layout=layout).prim_func(), A100).blocks
+    (block,) = tc.explain(
+        layers.square(224, 3, 64, 7, stride=2, batch=batch, layout=layout).prim_func(), A100
+    ).blocks
     assert block.rule == "implicit GEMM"
     assert block.extra_work < 0.1
 
@@ -41,7 +43,9 @@ def test_no_tiling_in_the_space_exceeds_the_limit():
 
 
 def test_direct_rule_is_tiled_and_vectorized():
-    conv = small(height=16, width=16, in_channels=64, out_channels=64, groups=64, bias=True, activation="relu6")
+    conv = small(
+        height=16, width=16, in_channels=64, out_channels=64, groups=64, bias=True, activation="relu6"
+    )
     kernel = tc.compile(tc.schedule(conv.prim_func(), A100), A100)
     (launch,) = kernel.program.plan.launches
     assert launch.grid[0] * launch.threads <= 16 * 16 * 64 / 4
@@ -51,7 +55,12 @@ def test_direct_rule_is_tiled_and_vectorized():
 
 
 def test_limits_of_a_custom_target_are_kept():
-    target = {"kind": "cuda", "arch": "sm_80", "max_shared_memory_per_block": 4096, "max_threads_per_block": 64}
+    target = {
+        "kind": "cuda",
+        "arch": "sm_80",
+        "max_shared_memory_per_block": 4096,
+        "max_threads_per_block": 64,
+    }
     conv = small(in_channels=64, out_channels=64)
     (launch,) = tc.compile(tc.schedule(conv.prim_func(), target), target).program.plan.launches
     assert launch.shared_bytes <= 4096

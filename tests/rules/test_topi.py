@@ -15,7 +15,11 @@ def function(compute, *shapes, dtype="float16", index="int32"):
     inputs = []
     for i, shape in enumerate(shapes):
         *shape, own = shape if str(shape[-1]).startswith(("int", "uint", "float")) else (*shape, dtype)
-        inputs.append(te.placeholder([sizes.get(s) if s in sizes else tirx.IntImm(index, s) for s in shape], own, f"in{i}"))
+        inputs.append(
+            te.placeholder(
+                [sizes.get(s) if s in sizes else tirx.IntImm(index, s) for s in shape], own, f"in{i}"
+            )
+        )
     outputs = compute(*inputs)
     return te.create_prim_func([*inputs, *(outputs if isinstance(outputs, tuple) else [outputs])])
 
@@ -116,7 +120,11 @@ SEVERAL_LAUNCHES = {
     ),
     "siblings_added": (lambda x, w, v: conv(x, w) + conv(x, v), X, W, W),
     "summed": (lambda x, w: topi.sum(conv(x, w), (1, 2)), X, W),
-    "pooled": (lambda x, w: nn.pool2d(conv(x, w), (2, 2), (2, 2), (1, 1), (0,) * 4, "max", layout="NHWC"), X, W),
+    "pooled": (
+        lambda x, w: nn.pool2d(conv(x, w), (2, 2), (2, 2), (1, 1), (0,) * 4, "max", layout="NHWC"),
+        X,
+        W,
+    ),
     "cropped": (lambda x, w: topi.strided_slice(conv(x, w), [0, 1, 1, 0], [2, 5, 7, 16], [1] * 4), X, W),
     "shuffled": (lambda x, w: nn.depth_to_space(conv(x, w), 2, "NHWC"), X, W),
     "flattened": (lambda x, w: topi.reshape(conv(x, w), (2, 768)), X, W),

@@ -52,7 +52,9 @@ def test_unsuitable_gpu_is_named_and_the_interpreter_runs(kernel, gpu, facts, re
     assert not driver.images
 
 
-@pytest.mark.parametrize("call", ["cuModuleLoadData", "cuMemcpyHtoD", "cuLaunchKernel", "cuStreamSynchronize"])
+@pytest.mark.parametrize(
+    "call", ["cuModuleLoadData", "cuMemcpyHtoD", "cuLaunchKernel", "cuStreamSynchronize"]
+)
 def test_driver_error_is_named_and_leaks_nothing(kernel, gpu, call):
     driver = gpu(fails=call)
     with pytest.raises(tc.DeviceError, match=f"{call} failed with CUDA_ERROR_OUT_OF_MEMORY"):

@@ -25,7 +25,10 @@ def schedules():
 
 
 def commit(database, sch, run_secs, target=A100):
-    workload, target = database.commit_workload(MOD), target if isinstance(target, Target) else tc.target(target)
+    workload, target = (
+        database.commit_workload(MOD),
+        target if isinstance(target, Target) else tc.target(target),
+    )
     arguments = ms.arg_info.ArgInfo.from_prim_func(FUNC)
     database.commit_tuning_record(ms.database.TuningRecord(sch.trace, workload, run_secs, target, arguments))
 
@@ -115,7 +118,9 @@ def test_records_of_a_cut_workload_never_pass_to_the_next(tmp_path, schedules):
     assert len(database) == 0
 
 
-@pytest.mark.parametrize("junk", ["{", "[0]", '[0, [[], ["x"], null, null]]', "\0\0\0", "[0,[[],[1.0],null,null]]"])
+@pytest.mark.parametrize(
+    "junk", ["{", "[0]", '[0, [[], ["x"], null, null]]', "\0\0\0", "[0,[[],[1.0],null,null]]"]
+)
 def test_damaged_line_is_skipped_with_a_warning_and_kept(tmp_path, schedules, junk, caplog):
     commit(tc.open_database(tmp_path), schedules[0], [1.0])
     with (tmp_path / files.RECORDS_FILE).open("a") as file:
@@ -153,7 +158,9 @@ def test_two_runs_at_once_lose_and_mix_up_nothing(tmp_path):
         assert entry.seconds == 100 * size + channels
 
 
-@pytest.mark.parametrize(("text", "message"), [("2\n", "has format 2.*upgrade"), ("two", "should hold the format")])
+@pytest.mark.parametrize(
+    ("text", "message"), [("2\n", "has format 2.*upgrade"), ("two", "should hold the format")]
+)
 def test_unknown_version_is_refused(tmp_path, schedules, text, message):
     commit(tc.open_database(tmp_path), schedules[0], [1.0])
     assert (tmp_path / files.VERSION_FILE).read_text() == "1\n"

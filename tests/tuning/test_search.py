@@ -92,7 +92,11 @@ def test_candidates_sampled_from_traces_pass_the_postprocs_and_compile():
     "changes",
     [
         {"strategy": "replay-trace"},
-        {"strategy": ms.search_strategy.EvolutionarySearch(population_size=4, init_min_unmeasured=2, genetic_num_iters=1)},
+        {
+            "strategy": ms.search_strategy.EvolutionarySearch(
+                population_size=4, init_min_unmeasured=2, genetic_num_iters=1
+            )
+        },
         {"cost_model": "xgb"},
         {"database": "json"},
     ],
@@ -113,7 +117,9 @@ def test_contexts_go_to_tune_tasks(tmp_path):
     tasks = [tc.tune_context(conv.prim_func(), A100, task_name=f"task{i}") for i, conv in enumerate(convs)]
     options = tc.tune_options(A100, tmp_path, measure=False, workers=1)
     del options["space"], options["strategy"]
-    database = ms.tune_tasks(tasks=tasks, task_weights=[1, 1], max_trials_global=4, num_trials_per_iter=2, **options)
+    database = ms.tune_tasks(
+        tasks=tasks, task_weights=[1, 1], max_trials_global=4, num_trials_per_iter=2, **options
+    )
     assert [entry.kind for entry in database.entries()] == ["estimated"] * 4
     for conv in convs:
         check(conv, sch=ms.tir_integration.compile_tir(database, conv.prim_func(), A100))
@@ -121,12 +127,17 @@ def test_contexts_go_to_tune_tasks(tmp_path):
 
 def test_options_for_another_target_are_refused(tmp_path):
     with pytest.raises(tc.ArgumentError, match=r"target is nvidia-t4.*made for nvidia-a100"):
-        ms.tune_tir(small().prim_func(), tc.target(T4), max_trials_global=1, **tc.tune_options(A100, tmp_path))
+        ms.tune_tir(
+            small().prim_func(), tc.target(T4), max_trials_global=1, **tc.tune_options(A100, tmp_path)
+        )
 
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [*itertools.product(("workers", "timeout", "max_extra_flops"), (-1, "2", float("nan"))), ("measure", "no")],
+    [
+        *itertools.product(("workers", "timeout", "max_extra_flops"), (-1, "2", float("nan"))),
+        ("measure", "no"),
+    ],
 )
 def test_bad_option_is_named_and_makes_no_folder(tmp_path, name, value):
     with pytest.raises(tc.ArgumentError, match=name):

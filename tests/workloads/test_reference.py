@@ -50,9 +50,18 @@ def by_onnxruntime(conv, inputs, **padding):
     }
     geometry = {"strides": conv.stride, "dilations": conv.dilation, "group": conv.groups}
     geometry |= padding or {"pads": conv.padding}
-    geometry |= {"output_padding": conv.output_padding} if conv.transposed else {}
+    if conv.transposed:
+        geometry["output_padding"] = conv.output_padding
+        # onnxruntime wants it below the stride. Zeros appended to the kernel lengthen the output too.
+        if any(extra >= stride for extra, stride in zip(conv.output_padding, conv.stride, strict=True)):
+            feeds["w"] = np.pad(feeds["w"], [(0, 0), (0, 0), (0, 1), (0, 1)])
+            crops = np.add(conv.padding[2:], conv.dilation) - conv.output_padding
+            geometry["pads"] = [*conv.padding[:2], *crops.clip(0).tolist()]
+            geometry["output_padding"] = (-crops).clip(0).tolist()
     nodes = [
-        helper.make_node("ConvTranspose" if conv.transposed else "Conv", ["x", "w", "bias"], ["c"], **geometry),
+        helper.make_node(
+            "ConvTranspose" if conv.transposed else "Conv", ["x", "w", "bias"], ["c"], **geometry
+        ),
         helper.make_node("Add", ["c", "residual"], ["sum"]),
         *(helper.make_node(op, reads, [writes]) for op, reads, writes in ACTIVATIONS[conv.activation]),
     ]
@@ -60,7 +69,8 @@ def by_onnxruntime(conv, inputs, **padding):
     graph = helper.make_graph(nodes, "conv", declared, [y])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
     session = onnxruntime.InferenceSession(model.SerializeToString())
-    return session.run(None, {name: np.array(value, np.float32, order="C") for name, value in feeds.items()})[0]
+    (y,) = session.run(None, {name: np.array(value, np.float32, order="C") for name, value in feeds.items()})
+    return y
 
 
 def assert_agrees_with_onnxruntime(conv, **padding):

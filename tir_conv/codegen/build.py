@@ -5,11 +5,11 @@ from tvm import ir, s_tir, tirx
 from tvm.target import Target
 
 from tir_conv import targets, tir
-from tir_conv.codegen import plugin
+from tir_conv.codegen import names, plugin
 from tir_conv.codegen.launch_plan import HostCapture, read_plan
 from tir_conv.codegen.nvrtc import compile_cuda
 from tir_conv.devices import Device
-from tir_conv.errors import ArgumentError, CompileError, Error, cause_of
+from tir_conv.errors import TVM_ERRORS, ArgumentError, CompileError, Error, cause_of
 from tir_conv.runtime.kernel import Kernel
 from tir_conv.runtime.plan import Plan
 from tir_conv.runtime.program import Program
@@ -38,8 +38,7 @@ def build_program(func: tirx.PrimFunc, target: Target) -> Program:
 
 
 def _lower(func: tirx.PrimFunc, target: Target) -> tuple[str, Plan]:
-    # The caller's own name for the function could be any text, and would end up in the source.
-    mod = ir.IRModule({"main": func.with_attr("global_symbol", "main")})
+    mod = ir.IRModule({"main": names.make_safe(func).with_attr("global_symbol", "main")})
     capture = HostCapture()
     try:
         with tvm.transform.PassContext(
@@ -48,7 +47,7 @@ def _lower(func: tirx.PrimFunc, target: Target) -> tuple[str, Plan]:
             built = tvm.compile(mod, target)
     except Error:
         raise
-    except (RuntimeError, ValueError, TypeError) as error:
+    except TVM_ERRORS as error:
         raise CompileError(f"TVM cannot lower the schedule: {cause_of(error)}") from None
     return built.mod.imports[0].inspect_source(), read_plan(func, capture.modules[0])
 

@@ -29,6 +29,7 @@ def read_plan(scheduled: tirx.PrimFunc, split: ir.IRModule) -> Plan:
         if not tirx.is_buffer_var(given):
             raise CompileError(f"parameter {given.name!r} is not a tensor, and a Kernel takes only tensors")
         packing = Packing(**packings[given.name]) if given.name in packings else None
+        reader.name_sizes(lowered, given)
         reader.add(lowered, given, "output" if _is_output(scheduled, given) else "input", packing)
     reader.read(split["main"].body)
     return Plan(reader.tensors, reader.launches)
@@ -54,6 +55,12 @@ class _Reader:
         self._indices[var] = len(self.tensors)
         shape = [self._size(extent) for extent in buffer.shape]
         self.tensors.append(Tensor(buffer.name, shape, str(buffer.dtype), role, packing))
+
+    def name_sizes(self, lowered: tirx.Buffer, given: tirx.Buffer) -> None:
+        """The plan calls a symbolic size what the caller did."""
+        for ours, theirs in zip(lowered.shape, given.shape, strict=True):
+            if isinstance(ours, tirx.Var):
+                self._sizes[ours] = str(theirs.name)
 
     def read(self, body: tirx.Stmt) -> None:
         for statement in tir.statements_of(body):

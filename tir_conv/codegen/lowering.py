@@ -11,6 +11,7 @@ import tvm
 from tvm import ir, s_tir, tirx
 
 from tir_conv import annotations, devices, tir
+from tir_conv.codegen import names
 from tir_conv.codegen.cuda_copies import move_vectors_as_words
 from tir_conv.codegen.main_loop import pipeline_main_loops
 from tir_conv.codegen.readability import tidy
@@ -56,7 +57,7 @@ def _lower_function(func: tirx.PrimFunc) -> tirx.PrimFunc:
     version = devices.arch_version(func.attrs["target"].attrs["arch"])
     has_async_copy = devices.find_chip("", version).architecture.has_async_copy
     func = _run(
-        func,
+        names.make_safe(func),
         s_tir.transform.UnifyThreadBinding(),
         s_tir.transform.LowerMatchBuffer(),
         s_tir.transform.LowerOpaqueBlock(),

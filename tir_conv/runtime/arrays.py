@@ -63,7 +63,7 @@ def _check(tensor: Tensor, array: Any, symbols: dict[str, int]) -> None:
     if array.dtype != numpy_dtype(dtype):
         raise ArgumentError(f"{tensor.name} must have dtype {dtype}, not {array.dtype}")
     for size, actual in zip(shape, array.shape, strict=False):
-        if isinstance(size, str) and actual > 0:
+        if isinstance(size, str) and actual > 0 and array.ndim == len(shape):
             symbols.setdefault(size, actual)
     expected = tuple(_known(size, symbols) for size in shape)
     if array.shape != expected:

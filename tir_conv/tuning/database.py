@@ -17,7 +17,7 @@ from tvm.s_tir.meta_schedule.database import TuningRecord, Workload
 from tvm.target import Target
 
 from tir_conv import targets, tir
-from tir_conv.errors import ArgumentError, DatabaseError
+from tir_conv.errors import TVM_ERRORS, ArgumentError, DatabaseError
 from tir_conv.notices import say_once
 from tir_conv.runtime.program import as_path
 from tir_conv.tuning import functions, identity, records
@@ -139,7 +139,7 @@ class Database(ms.database.PyDatabase):
             return None
         try:
             mod = Workload.from_json(line).mod
-        except (RuntimeError, ValueError, TypeError):
+        except TVM_ERRORS:
             say_once(f"a workload in {self.folder} cannot be read, and its records are skipped")
             return None
         return Workload(mod), tvm_ffi.structural_hash(mod)

@@ -14,7 +14,7 @@ from tvm.s_tir import meta_schedule as ms
 from tvm.target import Target
 
 from tir_conv import targets
-from tir_conv.errors import ArgumentError, DatabaseError, cause_of
+from tir_conv.errors import TVM_ERRORS, ArgumentError, DatabaseError, cause_of
 
 Kind = Literal["measured", "estimated", "failed"]
 
@@ -99,7 +99,7 @@ def target_key(target: Target, named: Target | None = None) -> Hashable:
 def _stored_target_key(config: str, named: str | None) -> Hashable:
     try:
         target = Target(json.loads(config))
-    except (ValueError, TypeError, RuntimeError):  # none, or of a kind that this TVM lacks
+    except TVM_ERRORS:  # none, or of a kind that this TVM lacks
         return config
     return target_key(target, None if named is None else Target(named))
 
@@ -107,6 +107,6 @@ def _stored_target_key(config: str, named: str | None) -> Hashable:
 def _replayed(replay: Callable[[], Any]) -> Any:
     try:
         return replay()
-    except (RuntimeError, ValueError, TypeError) as error:
+    except TVM_ERRORS as error:
         cause = str(error).rpartition("The error is:")[2]
         raise DatabaseError(f"a record's trace cannot be replayed: {cause_of(RuntimeError(cause))}") from None

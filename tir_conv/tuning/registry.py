@@ -65,7 +65,9 @@ def _assumed_device(sch: Schedule, block: SBlockRV) -> devices.Device:
 
 def _let_errors_through() -> None:
     """TVM turns any exception that it does not know into a `RuntimeError`, Ctrl-C included."""
-    ours = [kind for kind in vars(errors).values() if isinstance(kind, type) and issubclass(kind, errors.Error)]
+    ours = [
+        kind for kind in vars(errors).values() if isinstance(kind, type) and issubclass(kind, errors.Error)
+    ]
     for kind in (*ours, KeyboardInterrupt):
         tvm_ffi.register_error(f"{kind.__module__}.{kind.__name__}", kind)
 
