@@ -37,14 +37,17 @@ Figure = tuple[str, float, str, float]  # what it is, its value, "<" or ">=", an
 
 
 def main() -> int:
-    logging.getLogger("tvm.s_tir.meta_schedule").setLevel(logging.WARNING)
+    logging.disable(logging.INFO)
     warnings.simplefilter("ignore", tc.NoGpuWarning)
     missed = 0
     for figures in (cold_start, tuning, scheduling, sampling):
         for name, value, relation, goal in figures():
             is_met = value < goal if relation == "<" else value >= goal
             missed += not is_met
-            print(f"{name:<62}{value:>9.4g}  {relation} {goal:<5g}{'' if is_met else 'MISSED'}", flush=True)
+            print(
+                f"{name:<62}{round(value, 2):>9g}  {relation} {goal:<5g}{'' if is_met else 'MISSED'}",
+                flush=True,
+            )
     return 1 if missed else 0
 
 

@@ -20,7 +20,7 @@ def main() -> int:
     print(
         f"Tuning ResNet-50's 56x56x64 3x3 layer for {target.attrs['model']}, {TRIALS} trials...", flush=True
     )
-    logging.getLogger("tvm.s_tir.meta_schedule").setLevel(logging.WARNING)
+    logging.disable(logging.INFO)
     with tempfile.TemporaryDirectory() as work_dir:
         database = ms.tune_tir(func, target, max_trials_global=TRIALS, **tc.tune_options(target, work_dir))
         print(tc.explain(func, target, database))

@@ -12,7 +12,10 @@ from tir_conv.dtypes import numpy_dtype
 LAYOUTS = ("NHWC", "NCHW")
 
 AWKWARD = {
-    "single_element": (small, {"height": 1, "width": 1, "in_channels": 1, "out_channels": 1, "kernel": 1, "padding": 0}),
+    "single_element": (
+        small,
+        {"height": 1, "width": 1, "in_channels": 1, "out_channels": 1, "kernel": 1, "padding": 0},
+    ),
     "single_channel_column": (small, {"in_channels": 1, "out_channels": 1, "kernel": (5, 1), "padding": 0}),
     "single_pixel": (small, {"height": 1, "width": 1, "in_channels": 96}),
     "pointwise": (small, {"kernel": 1, "padding": 0, "in_channels": 80}),
@@ -27,9 +30,19 @@ AWKWARD = {
     "up_output_padding": (small_transposed, {"out_channels": 3, "output_padding": 1}),
     "up_no_overlap": (small_transposed, {"kernel": 2, "padding": 0}),
     "up_with_gaps": (small_transposed, {"kernel": 2, "stride": 3, "dilation": 3, "bias": True}),
-    "up_depthwise": (small_transposed, {"in_channels": 5, "out_channels": 5, "groups": 5, "kernel": (1, 24), "stride": (1, 12), "padding": (0, 6)}),
+    "up_depthwise": (
+        small_transposed,
+        {
+            "in_channels": 5,
+            "out_channels": 5,
+            "groups": 5,
+            "kernel": (1, 24),
+            "stride": (1, 12),
+            "padding": (0, 6),
+        },
+    ),
     "up_odd_channels": (small_transposed, {"in_channels": 21, "out_channels": 35, "kernel": 2}),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
