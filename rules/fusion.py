@@ -51,7 +51,7 @@ def _merge_consumers(sch: Schedule, block: SBlockRV) -> bool:
 
 
 def _is_same_size(sch: Schedule, producer: SBlockRV, consumer: SBlockRV) -> bool:
-    """A consumer that crops would give its producer a predicate, after which TVM will not reorder it."""
+    """A consumer that crops would give the store a predicate, which vector widths do not allow for."""
     return sym.Analyzer().can_prove_equal(tir.volume(sch.get(producer)), tir.volume(sch.get(consumer)))
 
 

@@ -1,0 +1,24 @@
+"""The manual's examples run as they are printed."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from support import run_python
+
+ROOT = Path(__file__).parent.parent
+QUICK = ("workloads", "kernels", "own-tir", "interpreter")
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+EXAMPLES = [
+    pytest.param(code, id=page.stem, marks=() if page.stem in QUICK else pytest.mark.long)
+    for page in PAGES
+    for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+]
+
+
+@pytest.mark.parametrize("code", EXAMPLES)
+def test_example_runs(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run_python(f"{code}print('finished')").endswith("finished\n")

@@ -1,0 +1,32 @@
+"""What users stored must keep opening. Add a folder to `stored` for a new format, and never change one."""
+
+from pathlib import Path
+
+import pytest
+from tvm.s_tir import TensorIntrin
+
+import tir_conv as tc
+from support import A100, check, check_kernel, small
+
+V1 = Path(__file__).parent / "stored" / "v1"
+
+
+@pytest.mark.parametrize("conv", [small(bias=True, activation="relu"), small(dtype="float32")])
+def test_database_still_answers_for_the_same_layer(conv):
+    database = tc.open_database(V1 / "database")
+    assert len(database.get_all_tuning_records()) == 2
+    sch = database.query_schedule(tc.tune_context(conv.prim_func(), A100).mod, tc.target(A100), "main")
+    assert sch is not None
+    check(conv, sch=sch)
+
+
+def test_kernel_still_runs():
+    check_kernel(tc.load(V1 / "kernel"), small(batch="n", kernel=1, padding=0), batch=3)
+
+
+def test_every_intrinsic_that_a_trace_may_name_is_still_registered():
+    tc.register()
+    rows = [line.split() for line in (V1 / "intrinsics.txt").read_text().splitlines()]
+    names = [f"tir_conv.{instruction}.{step}" for instruction, *steps in rows for step in steps]
+    assert len(names) > 200
+    assert [name for name in names if TensorIntrin.get(name, allow_missing=True) is None] == []

@@ -1,0 +1,106 @@
+"""Each test shows a defect of TVM that we work around. When one fails, delete it and its workaround."""
+
+import inspect
+
+import pytest
+import tvm
+import tvm_ffi
+from tvm import ir, sym, te, tirx, topi
+from tvm.s_tir import meta_schedule as ms
+from tvm.target import Target
+
+import tir_conv as tc
+from support import A100, check, check_function, small
+from tir_conv import targets, tir
+from tir_conv.codegen import lowering, names
+from tir_conv.rules import implicit_gemm, index_types
+from tir_conv.tuning import space
+
+
+def unchanged(node):
+    return node
+
+
+def test_fused_phase_is_simplified_wrongly():
+    """`workloads.phases._look_up`"""
+    b = tirx.Var("b", "int32")
+    indices = [b % 4 // 2, (b + 1) % 2]
+    simplified = sym.iter_map_simplify(indices, {b: ir.Range(0, 4)})
+
+    def table(expressions):
+        return [
+            int(sym.Analyzer().simplify(tir.substitute(e, {b: i}))) for e in expressions for i in range(4)
+        ]
+
+    assert table(simplified) != table(indices)
+
+
+def test_record_with_an_index_map_cannot_be_saved():
+    """`tuning.records.to_json`"""
+    sch = tc.schedule(small().prim_func(), A100)
+    with pytest.raises((RuntimeError, ValueError, TypeError), match="IndexMap"):
+        ms.database.TuningRecord(sch.trace, ms.database.Workload(sch.mod)).as_json()
+
+
+def test_tag_forgets_its_chip_and_its_shared_memory():
+    """`targets.with_lost_name` and `targets.STOCK_SHARED_BYTES`"""
+    assert "a100" not in str(Target(A100))
+    assert Target(A100).attrs["max_shared_memory_per_block"] == targets.STOCK_SHARED_BYTES
+
+
+def test_python_object_comes_back_as_a_stranger():
+    """`tuning.identity`"""
+    seen = []
+    model = space.AnalyticalModel(None)
+    tvm_ffi.convert(seen.append)(model)
+    assert not isinstance(seen[0], space.AnalyticalModel)
+
+
+def test_script_parser_inspects_the_stack(monkeypatch):
+    """`tuning.registry._speed_up_script_parsing`"""
+    monkeypatch.setattr(inspect, "stack", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+
+        @tvm.script.tirx.prim_func(s_tir=True)
+        def empty():
+            pass
+
+
+def test_tensorized_schedule_cannot_be_copied(monkeypatch):
+    monkeypatch.setattr(implicit_gemm, "_renew_dependencies", unchanged)
+    sch = tc.schedule(small().prim_func(), A100)
+    with pytest.raises((RuntimeError, LookupError)):
+        sch.copy()
+
+
+def test_mixed_index_types_are_refused(monkeypatch):
+    monkeypatch.setattr(index_types, "unify", unchanged)
+    shapes = [[tirx.const(size, "int64") for size in shape] for shape in ((1, 16, 8, 8), (16, 16, 3, 3))]
+    x, w = (te.placeholder(shape, "float16") for shape in shapes)
+    with pytest.raises(tc.Error):
+        check_function(te.create_prim_func([x, w, topi.nn.conv2d_nchw(x, w, 1, 1, 1, "float32")]))
+
+
+def test_vectorized_loop_does_not_compile(monkeypatch):
+    """`rules.view.split_off_vector`"""
+
+    def vectorize(sch, loop, width):
+        vectors, lanes = sch.split(loop, [None, width])
+        sch.vectorize(lanes)
+        return vectors, lanes
+
+    monkeypatch.setattr(implicit_gemm, "split_off_vector", vectorize)
+    with pytest.raises(tc.CompileError, match="lanes == 4"):
+        check(small(dtype="float8_e5m2", in_channels=2), "sm_89")
+
+
+def test_vectors_of_bytes_are_miscompiled(monkeypatch):
+    monkeypatch.setattr(lowering, "move_vectors_as_words", unchanged)
+    with pytest.raises(tc.CompileError, match="too many arguments"):
+        check(small(dtype="int8"), "sm_75")
+
+
+def test_names_are_printed_as_code(monkeypatch):
+    monkeypatch.setattr(names, "make_safe", unchanged)
+    with pytest.raises(tc.CompileError, match="half"):
+        check(small(batch="half"))
