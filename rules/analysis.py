@@ -1,7 +1,7 @@
 """Learns what a block computes from its access pattern, never from its name."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tvm import ir, s_tir, tirx
 from tvm.s_tir import Schedule
@@ -10,11 +10,12 @@ from tvm.s_tir.schedule import SBlockRV
 from tir_conv import annotations, tir
 from tir_conv.dtypes import size_of
 from tir_conv.errors import ScheduleError
-from tir_conv.intrinsics.instruction import ROLES
+from tir_conv.intrinsics.instruction import ROLES, Role
 from tir_conv.intrinsics.tensor_intrins import Form
 from tir_conv.rules import fusion, pattern
-from tir_conv.rules.gemm import OUTER_AXIS, Gemm, Part
+from tir_conv.rules.gemm import OUTER_AXIS, Gemm, MissingTaps, Part
 from tir_conv.rules.memory import Footprint
+from tir_conv.rules.taps import TapGuard
 
 
 def analyse(sch: Schedule, block: SBlockRV, batch: int = 1) -> Gemm:
@@ -36,6 +37,8 @@ def analyse(sch: Schedule, block: SBlockRV, batch: int = 1) -> Gemm:
         "n": output.in_memory_order(own[order[1]]),
         "k": _order_of_summation(summed, own, inputs, sizes),
     }
+    guards = {role: TapGuard(values[i], iterators, shared) for role, i in zip(ROLES, order, strict=True)}
+    parts["k"], missing = _with_missing_taps(guards, parts["k"])
     operands = {}
     for role, i in zip(ROLES, order, strict=True):
         axes = {axis: parts[axis] for axis in ("g", OUTER_AXIS[role], "k")}
@@ -50,7 +53,21 @@ def analyse(sch: Schedule, block: SBlockRV, batch: int = 1) -> Gemm:
         dtype=_multiplied_as(conv, found),
         accumulator=tir.dtype_of(found.term),
         why_no_matrix_product=_why_no_matrix_product(conv, found),
+        missing=missing,
     )
+
+
+def _with_missing_taps(
+    guards: Mapping[Role, TapGuard], summed: tuple[Part, ...]
+) -> tuple[tuple[Part, ...], MissingTaps | None]:
+    """The order of summation that lets missing taps be skipped, and which they are."""
+    for role, guard in guards.items():
+        if guard.exists:
+            has_tap = guard.table(order := guard.taps_first(summed))
+            length = math.prod(part.extent for part in order) // len(has_tap[0])
+            if 0 < (missing := MissingTaps(role, length, has_tap)).share_present < 1:
+                return order, missing
+    return summed, None
 
 
 def _classify(

@@ -24,6 +24,7 @@ class DirectTiling(Tiling):
     tile: tuple[int, int, int, int]  # of one thread in one step, along g, m, n and k
 
     rule = "direct"
+    skips_missing_taps = False
 
     @property
     def sketch(self) -> str:

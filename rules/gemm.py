@@ -7,8 +7,11 @@ input and `b` the weight, and in NCHW it is the other way round.
 
 import functools
 import math
+import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
+
+import numpy as np
 
 from tir_conv.dtypes import INT4_PER_WORD, size_of
 from tir_conv.intrinsics.instruction import Role
@@ -55,6 +58,39 @@ class Access:
 
 
 @dataclass(frozen=True)
+class MissingTaps:
+    """Runs of the reduction over which an operand is zero in some phases."""
+
+    role: Role
+    length: int  # of one tap along k
+    has_tap: tuple[tuple[bool, ...], ...]  # by phase, then by tap
+
+    @functools.cached_property
+    def share_present(self) -> float:
+        return statistics.fmean(map(statistics.fmean, self.has_tap))
+
+    def taps_per_step(self, depth: int) -> int:
+        """How many taps a step's first element and the next one's must vouch for. 0 if they cannot."""
+        if self.length % depth == 0 or len(self.has_tap[0]) == 1:
+            return 1
+        return 2 if self.length > depth else 0
+
+    def steps(self, depth: int) -> float:
+        """Those that are not skipped, on average over the phases."""
+        if depth not in self._steps:
+            firsts = np.arange(0, self.length * len(self.has_tap[0]), depth) // self.length
+            runs = np.array(self.has_tap)[:, firsts] | (self.taps_per_step(depth) == 0)
+            if self.taps_per_step(depth) == 2:
+                runs[:, :-1] |= runs[:, 1:].copy()
+            self._steps[depth] = float(runs.sum(axis=1).mean())
+        return self._steps[depth]
+
+    @functools.cached_property
+    def _steps(self) -> dict[int, float]:
+        return {}
+
+
+@dataclass(frozen=True)
 class Gemm:
     parts: Mapping[str, tuple[Part, ...]]  # of each axis, outermost first; none if its extent is one
     operands: Mapping[Role, Access]
@@ -64,6 +100,7 @@ class Gemm:
     dtype: str  # as the multiplication sees it: "int4" for words, "tfloat32" where that is allowed
     accumulator: str
     why_no_matrix_product: str  # empty when the term is `a * b`, each cast to the accumulator
+    missing: MissingTaps | None
 
     def size(self, axis: str) -> int:
         return self._sizes[axis]
@@ -74,7 +111,9 @@ class Gemm:
 
     @property
     def macs(self) -> int:
-        return math.prod(self.size(axis) for axis in AXES)
+        """The useful ones, which include those with the padding at an image's border."""
+        present = self.missing.share_present if self.missing else 1
+        return round(math.prod(self.size(axis) for axis in AXES) * present)
 
     @property
     def flops(self) -> int:
@@ -83,13 +122,14 @@ class Gemm:
     def tiles(self, axis: str, tile: int) -> int:
         return -(-self.size(axis) // tile)
 
-    def executed_macs(self, tile: Mapping[str, int]) -> int:
-        """With each axis padded to a multiple of its tile."""
-        return math.prod(self.tiles(axis, tile.get(axis, 1)) * tile.get(axis, 1) for axis in AXES)
+    def steps(self, depth: int, skips: bool) -> float:
+        """Through the reduction, by a rule that `skips` missing taps or by one that does not."""
+        return self.missing.steps(depth) if skips and self.missing else self.tiles("k", depth)
 
-    def extra_work(self, tile: Mapping[str, int]) -> float:
-        """(executed - useful) / useful multiply-adds."""
-        return self.executed_macs(tile) / self.macs - 1
+    def extra_work(self, tile: Mapping[str, int], skips: bool = True) -> float:
+        """(executed - useful) / useful multiply-adds, with each axis padded to a multiple of its tile."""
+        outputs = math.prod(self.tiles(axis, tile.get(axis, 1)) * tile.get(axis, 1) for axis in "gmn")
+        return outputs * self.steps(tile["k"], skips) * tile["k"] / self.macs - 1
 
     def __str__(self) -> str:
         batch = f"{self.size('g')} x " if self.size("g") > 1 else ""

@@ -130,6 +130,8 @@ def _copy_to_shared(
     sch.bind(lane, "threadIdx.x")
     unroll(sch, turn)
     sch.annotate(turn, annotations.SHARED_COPY, 0 if tile.is_padded else tile.columns)
+    if (missing := view.gemm.missing) and missing.role == role:
+        sch.annotate(turn, annotations.TAPS_PER_STEP, missing.taps_per_step(tiling.block[2]))
     if tile.is_padded:
         sch.storage_align(operand.to_shared, 0, -2, *tile.alignment)
 

@@ -55,6 +55,7 @@ class MatrixTiling(Tiling):
     warp: tuple[int, int]  # m, n
 
     rule = "implicit GEMM"
+    skips_missing_taps = True
 
     @property
     def sketch(self) -> str:

@@ -29,6 +29,7 @@ class Footprint:
         self._iterators, self._batch = iterators, batch
         self._buffers = list(dict.fromkeys(load.source for load, _ in accesses))
         self._offsets = [iterators.simplified(tir.offset_of(load)) for load, _ in accesses]
+        self._offsets = self._offsets or [tirx.const(0, "int32")]  # a constant
         self._conditions = [iterators.simplified(guard) for _, guards in accesses for guard in guards]
         self._strides = {part: self._stride(var) for part, var in iterators.variables.items()}
 
@@ -62,7 +63,7 @@ class Footprint:
 
     def density(self, parts: Sequence[Part]) -> float:
         """The share of the sectors' bytes that are wanted, when each lane takes one element of the axis."""
-        size = size_of(str(self._buffers[0].dtype))
+        size = size_of(str(self._buffers[0].dtype)) if self._buffers else SECTOR_BYTES
         steps = [[i * self._strides[part] for i in range(min(part.extent, WARP))] for part in parts]
         offsets = {sum(point) for point in itertools.islice(itertools.product(*steps), WARP)}
         sectors = {offset * size // SECTOR_BYTES for offset in offsets}

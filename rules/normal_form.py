@@ -9,7 +9,7 @@ from tvm import ir, s_tir, sym, tirx
 
 from tir_conv import annotations, tir
 from tir_conv.errors import ScheduleError
-from tir_conv.rules import index_types, pattern
+from tir_conv.rules import index_types, overwrites, pattern, refusals, spellings
 
 
 def is_annotated(block: s_tir.SBlock) -> bool:
@@ -24,7 +24,7 @@ def is_normal(func: tirx.PrimFunc, block: s_tir.SBlock) -> bool:
     """Whether the block, in one loop an iterator, sums from zero one tensor's element times another's."""
     if not _has_plain_loops(_nest_of(func, block)) or _start_of(block) is not None:
         return False
-    if not tir.same(block.body, _with_guarded_factors(block).body):
+    if spellings.as_single_store(block) is not block:
         return False
     factors = pattern.match(block).factors
     is_plain = all(isinstance(factor, ir.TensorLoad) and len(tir.loads(factor)) == 1 for factor in factors)
@@ -34,7 +34,8 @@ def is_normal(func: tirx.PrimFunc, block: s_tir.SBlock) -> bool:
 def normalize(func: tirx.PrimFunc) -> tirx.PrimFunc:
     """`func` itself if there is nothing to do."""
     if convolutions(func):
-        func = index_types.unify(func)
+        refusals.check_tensors(func)
+        func = overwrites.separate(index_types.unify(func))
     for block in convolutions(func):
         if not is_normal(func, block):
             func = _take_apart(func, block)
@@ -45,7 +46,7 @@ def annotate(func: tirx.PrimFunc) -> tirx.PrimFunc:
     """Mark every block that looks like a convolution."""
 
     def mark(block: s_tir.SBlock) -> s_tir.SBlock:
-        if not _looks_like_convolution(block):
+        if why_no_convolution(block):
             return block
         return tir.replace_block(
             block, annotations={**block.annotations, annotations.RULE_KEY: annotations.RULE_NAME}
@@ -54,72 +55,39 @@ def annotate(func: tirx.PrimFunc) -> tirx.PrimFunc:
     return func.with_body(tir.rewrite(func.body, s_tir.SBlock, mark))
 
 
-def _looks_like_convolution(block: s_tir.SBlock) -> bool:
-    """A sum of products over a window. A matrix product would work too, but is not ours to claim."""
+def why_no_convolution(block: s_tir.SBlock) -> str:
+    """Empty for a sum of products over a window. A matrix product would work too, but is not ours to claim."""
     try:
-        found = pattern.match(_with_guarded_factors(_from_zero(block)))
-    except ScheduleError:
-        return False
+        found = pattern.match(spellings.as_single_store(_from_zero(block)))
+    except ScheduleError as error:
+        return str(error)
     summed = [axis.var for axis in block.iter_vars if axis.iter_type == tirx.IterVar.CommReduce]
     indices = [index for load in tir.loads(found.term) for index in load.indices]
     slides = any(tir.uses(index, var) and not index.same_as(var) for index in indices for var in summed)
-    return slides or len(summed) > 1
-
-
-def _with_guarded_factors(block: s_tir.SBlock) -> s_tir.SBlock:
-    """Move a condition on the statement or on the term to the factors that it keeps in bounds."""
-    store, conditions = block.body, []
-    if isinstance(store, tirx.IfThenElse) and store.else_case is None:
-        store, conditions = store.then_case, [store.condition]
-    if not isinstance(store, tirx.BufferStore) or not isinstance(store.value, tirx.Add):
-        return block
-    addends = [store.value.a, store.value.b]
-    for i, addend in enumerate(addends):
-        if (choice := tir.as_choice(addend)) and tir.is_zero(choice[2]):
-            addends[i], conditions = choice[1], [*conditions, choice[0]]
-    if not conditions:
-        return block
-    condition = tirx.all(*conditions)
-
-    def guard(load: ir.TensorLoad) -> tirx.Expr:
-        is_kept_in_bounds = all(
-            tir.uses(load, axis.var) for axis in block.iter_vars if tir.uses(condition, axis.var)
-        )
-        if load.source.same_as(store.buffer) or not is_kept_in_bounds:
-            return load
-        return tirx.if_then_else(condition, load, tir.like(load, 0))
-
-    value = tirx.Add(*addends)
-    guarded = tir.rewrite(value, ir.TensorLoad, guard)
-    result = tir.replace_block(block, body=tirx.BufferStore(store.buffer, guarded, store.indices))
-    # Zeroing a load is the same as skipping the term only if it zeroes a whole factor.
-    is_skipped = any((copy := tir.as_copy(factor)) and copy[1] for factor in pattern.match(result).factors)
-    return result if is_skipped and not tir.same(value, guarded) else block
+    return "" if slides or len(summed) > 1 else str(pattern.mismatch(block, "it is a matrix product"))
 
 
 def _take_apart(func: tirx.PrimFunc, block: s_tir.SBlock) -> tirx.PrimFunc:
     """Replace the block's loop nest with one for each factor, the plain sum, and one that adds its start."""
-    *producers, conv = _lift_factors(_with_guarded_factors(_from_zero(block)))
+    *producers, conv = _lift_factors(spellings.as_single_store(_from_zero(block)))
     start = _start_of(block)
+    if start is not None and tir.uses(start, conv.body.buffer):
+        raise pattern.mismatch(block, "it starts from its own output; make that an input of its own")
     blocks = [*producers, *([conv] if start is None else _add_afterwards(conv, start))]
     root, nest = func.body.block, _nest_of(func, block)
     new = tir.sequence(map(tir.block_in_loops, blocks))
     body = tir.sequence(new if each.same_as(nest) else each for each in tir.statements_of(root.body))
     buffers = [*root.alloc_buffers, *(each.body.buffer for each in blocks[:-1])]
-    root = tir.replace_block(root, body=body, alloc_buffers=buffers)
-    return func.with_body(s_tir.SBlockRealize([], True, root))
+    return tir.with_root(func, body=body, alloc_buffers=buffers)
 
 
 def _nest_of(func: tirx.PrimFunc, block: s_tir.SBlock) -> tirx.Stmt:
     """The block with its loops, which must visit each point of its domain and do nothing else."""
     statements = tir.statements_of(func.body.block.body)
     nest = next(each for each in statements if any(map(block.same_as, tir.find(each, s_tir.SBlock))))
-    inner, visits = nest, tirx.const(1, "int64")
-    while isinstance(inner, tirx.For):
-        inner, visits = inner.body, visits * inner.extent
-    if not isinstance(inner, s_tir.SBlockRealize) or not inner.block.same_as(block):
+    if len(tir.find(nest, s_tir.SBlock)) > 1:
         raise ScheduleError(f"block {block.name_hint!r} shares its loops: give it a loop nest of its own")
-    if not (tir.is_true(inner.predicate) and sym.Analyzer().can_prove_equal(visits, tir.volume(block))):
+    if tir.whole_block(nest) is None:
         raise ScheduleError(
             f"the loops of block {block.name_hint!r} must run once over each of its iterators"
         )
@@ -151,7 +119,8 @@ def _add_afterwards(conv: s_tir.SBlock, start: tirx.Expr) -> list[s_tir.SBlock]:
     out, index = conv.body.buffer, conv.body.indices
     sums = tirx.decl_buffer(out.shape, out.dtype, f"{conv.name_hint}_sums")
     axes = [axis for axis in conv.iter_vars if axis.iter_type == tirx.IterVar.DataPar]
-    add = _storing(f"{conv.name_hint}_start", axes, tirx.BufferStore(out, sums[tuple(index)] + start, index))
+    store = tirx.BufferStore(out, sums[tuple(index)] + start, index)
+    add = tir.elementwise(f"{conv.name_hint}_start", [a.var for a in axes], [a.dom.extent for a in axes], store)
     fresh = {axis.var: tirx.Var(axis.var.name, axis.var.ty) for axis in axes}
     return [tir.substitute(conv, {out: sums}), tir.substitute(add, fresh)]
 
@@ -169,11 +138,6 @@ def _lift_factors(conv: s_tir.SBlock) -> list[s_tir.SBlock]:
     reads = [tir.point(load.source, load.indices) for load in (a, b)]
     conv = tir.replace_block(conv, body=tirx.BufferStore(store.buffer, value, store.indices), reads=reads)
     return [first, second, conv]
-
-
-def _storing(name: str, axes: list[tirx.IterVar], store: tirx.BufferStore) -> s_tir.SBlock:
-    reads = [tir.point(load.source, load.indices) for load in tir.loads(store.value)]
-    return s_tir.SBlock(axes, reads, [tir.point(store.buffer, store.indices)], name, store)
 
 
 def _cast_last(expr: tirx.Expr) -> tirx.Expr:
@@ -196,6 +160,5 @@ def _producer(
     values |= {iterators.variables[part]: var for part, var in zip(parts, at, strict=True)}
     value = tir.substitute(iterators.in_parts(factor), values)
     table = tirx.decl_buffer(extents, tir.dtype_of(factor), name)
-    axes = [tirx.IterVar((0, n), var, tirx.IterVar.DataPar) for n, var in zip(extents, at, strict=True)]
     index = [pattern.value_of(part, [axis.var for axis in conv.iter_vars]) for part in parts]
-    return _storing(name, axes, tirx.BufferStore(table, value, at)), tirx.BufferLoad(table, index)
+    return tir.elementwise(name, at, extents, tirx.BufferStore(table, value, at)), tirx.BufferLoad(table, index)

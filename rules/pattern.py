@@ -25,20 +25,20 @@ def match(block: s_tir.SBlock) -> SumOfProducts:
     """Raises a `ScheduleError` that says what did not match."""
     store = block.body
     if not isinstance(store, tirx.BufferStore):
-        raise _mismatch(block, "its body is not a single store")
+        raise mismatch(block, "its body is not a single store")
     if not isinstance(block.init, tirx.BufferStore) or not tir.is_zero(block.init.value):
-        raise _mismatch(block, "it is not a sum with a T.init()")
+        raise mismatch(block, "it is not a sum with a T.init()")
     if any(not tir.is_zero(axis.dom.min) for axis in block.iter_vars):
-        raise _mismatch(block, "an iterator does not start at zero")
+        raise mismatch(block, "an iterator does not start at zero")
     total, value = store.buffer[tuple(store.indices)], store.value
     if not isinstance(value, tirx.Add) or not (tir.same(value.a, total) or tir.same(value.b, total)):
-        raise _mismatch(block, "it does not add a term to its own output")
+        raise mismatch(block, "it does not add a term to its own output")
     sum_last = not tir.same(value.a, total)
     term = value.a if sum_last else value.b
     words = _int4_words(term)
     factors = words or _factors(term)
     if factors is None or not all(tir.loads(factor) for factor in factors):
-        raise _mismatch(block, "its term is not a product of two tensors")
+        raise mismatch(block, "its term is not a product of two tensors")
     return SumOfProducts(term, factors, sum_last, packs_int4=words is not None)
 
 
@@ -50,7 +50,7 @@ def with_factors(found: SumOfProducts, first: tirx.Expr, second: tirx.Expr) -> t
     return (first.astype(dtype) * second.astype(dtype)).astype(tir.dtype_of(found.term))
 
 
-def _mismatch(block: s_tir.SBlock, reason: str) -> ScheduleError:
+def mismatch(block: s_tir.SBlock, reason: str) -> ScheduleError:
     return ScheduleError(f"block {block.name_hint!r} is not a convolution: {reason}")
 
 

@@ -15,7 +15,7 @@ from tir_conv.devices import Device, oldest_version_with
 from tir_conv.errors import TVM_ERRORS, DatabaseError, Error, ScheduleError, cause_of
 from tir_conv.intrinsics import cuda
 from tir_conv.notices import say_once
-from tir_conv.rules import direct, direct_tilings, implicit_gemm, matrix_tilings, normal_form, plain
+from tir_conv.rules import direct, direct_tilings, implicit_gemm, matrix_tilings, normal_form, plain, refusals
 from tir_conv.rules.analysis import analyse
 from tir_conv.rules.direct_tilings import DirectTiling
 from tir_conv.rules.gemm import Gemm
@@ -49,6 +49,7 @@ class Problem:
         self.mod, self.device = mod, device
         self.convolutions: list[Convolution] = []
         with readable_errors():
+            refusals.check_blocks(mod["main"])
             sch, blocks = self._start()
             for block in blocks:
                 conv = examine(sch, block, device, max_extra_flops, batch)

@@ -33,6 +33,7 @@ class Tiling(ABC):
     vectors: tuple[int, int, int] = (1, 1, 1)  # elements that move together: of a, of b, of the output
 
     rule: ClassVar[str]
+    skips_missing_taps: ClassVar[bool]
 
     @property
     @abstractmethod
@@ -52,6 +53,9 @@ class Tiling(ABC):
     @abstractmethod
     def choices(self, gemm: Gemm, device: Device) -> Sequence[Sequence[int]]:
         """The legal values of each knob, the likeliest to be best first."""
+
+    def extra_work(self, gemm: Gemm) -> float:
+        return gemm.extra_work(self.block_tile, self.skips_missing_taps)
 
     @property
     def knobs(self) -> tuple[int, ...]:

@@ -21,6 +21,10 @@ STAGES = "tir_conv.stages"
 # On the outer loop of a copy into shared memory: the row length to swizzle it by, or 0 for none.
 SHARED_COPY = "tir_conv.shared_copy"
 
+# On that loop too. With 1, a step's tile is all zero if the guard of its first element fails. With 2, it
+# is so if the next step's fails as well. Such a step is skipped.
+TAPS_PER_STEP = "tir_conv.taps_per_step"
+
 # On an innermost loop: each access in it is either aligned and contiguous over the loop, or the
 # same throughout it, and so is each condition.
 VECTOR = "tir_conv.vector"

@@ -3,11 +3,11 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import tvm_ffi
-from tvm import ir, s_tir, tirx
+from tvm import ir, s_tir, sym, tirx
 from tvm.backend.cuda.op import cuda_func_call
 
 from tir_conv.dtypes import INT4_PER_WORD
@@ -27,7 +27,22 @@ def only_function(name: str, given: Any) -> tirx.PrimFunc:
     return functions[0]
 
 
-def find(node: Any, kind: type) -> list[Any]:
+def tensors(func: tirx.PrimFunc) -> list[tirx.Buffer]:
+    """The parameters that are not numbers."""
+    return [param for param in func.params if tirx.is_buffer_var(param)]
+
+
+def all_tensors(func: tirx.PrimFunc) -> list[tirx.Buffer]:
+    """The parameters, and what its blocks allocate."""
+    return [*tensors(func), *(each for block in find(func.body, s_tir.SBlock) for each in block.alloc_buffers)]
+
+
+def is_compact(buffer: tirx.Buffer) -> bool:
+    compact = [math.prod(buffer.shape[axis + 1 :]) for axis in range(len(buffer.shape))]
+    return all(sym.Analyzer().can_prove_equal(a, b) for a, b in zip(buffer.strides, compact, strict=False))
+
+
+def find(node: Any, kind: type | tuple[type, ...]) -> list[Any]:
     """Every node of one class under `node`, children before their parents."""
     found: list[Any] = []
     tvm_ffi.structural_walk(node, (kind, found.append))
@@ -85,13 +100,24 @@ def guarded_loads(expr: tirx.Expr) -> list[tuple[ir.TensorLoad, list[tirx.Expr]]
 
 
 def as_choice(expr: tirx.Expr) -> tuple[tirx.Expr, tirx.Expr, tirx.Expr] | None:
-    """The condition and branches of an expression that evaluates only one branch."""
+    """The condition and branches of an expression that evaluates only one branch. A zero comes last."""
     if is_call(expr, "if_then_else"):
-        return expr.args[0], expr.args[1], expr.args[2]
+        condition, first, second = expr.args
     # TVM makes a Select on indices lazy too, so people write padding with it.
-    if isinstance(expr, tirx.Select) and not loads(expr.condition):
-        return expr.condition, expr.true_value, expr.false_value
-    return None
+    elif isinstance(expr, tirx.Select) and not loads(expr.condition):
+        condition, first, second = expr.condition, expr.true_value, expr.false_value
+    else:
+        return None
+    return (tirx.Not(condition), second, first) if is_zero(first) else (condition, first, second)
+
+
+def conjuncts(condition: tirx.Expr) -> list[tirx.Expr]:
+    """The conditions that must all hold."""
+    if isinstance(condition, tirx.And):
+        return conjuncts(condition.a) + conjuncts(condition.b)
+    if isinstance(condition, tirx.Not) and isinstance(condition.a, tirx.Or):
+        return conjuncts(tirx.Not(condition.a.a)) + conjuncts(tirx.Not(condition.a.b))
+    return [condition]
 
 
 def as_copy(expr: tirx.Expr) -> tuple[ir.TensorLoad, list[tirx.Expr]] | None:
@@ -101,6 +127,10 @@ def as_copy(expr: tirx.Expr) -> tuple[ir.TensorLoad, list[tirx.Expr]] | None:
     if (choice := as_choice(expr)) and is_zero(choice[2]) and (inner := as_copy(choice[1])):
         return inner[0], [choice[0], *inner[1]]
     return None
+
+
+def or_zero(conditions: Sequence[tirx.Expr], value: tirx.Expr) -> tirx.Expr:
+    return tirx.if_then_else(tirx.all(*conditions), value, like(value, 0)) if conditions else value
 
 
 def is_zero(expr: tirx.Expr) -> bool:
@@ -171,6 +201,27 @@ def point(buffer: tirx.Buffer, indices: Iterable[tirx.Expr]) -> ir.TensorRegion:
 def replace_block(block: s_tir.SBlock, **changes: Any) -> s_tir.SBlock:
     names = ("iter_vars", "reads", "writes", "name_hint", "body", "init", "alloc_buffers", "match_buffers")
     return s_tir.SBlock(**{name: getattr(block, name) for name in (*names, "annotations")} | changes)
+
+
+def with_root(func: tirx.PrimFunc, **changes: Any) -> tirx.PrimFunc:
+    return func.with_body(s_tir.SBlockRealize([], True, replace_block(func.body.block, **changes)))
+
+
+def elementwise(name: str, at: Sequence[tirx.Var], extents: Sequence[Any], store: tirx.BufferStore) -> Any:
+    """A block that runs `store` at every point."""
+    axes = [tirx.IterVar((0, n), var, tirx.IterVar.DataPar) for n, var in zip(extents, at, strict=True)]
+    reads = [point(load.source, load.indices) for load in loads(store.value)]
+    return s_tir.SBlock(axes, reads, [point(store.buffer, store.indices)], name, store)
+
+
+def whole_block(nest: tirx.Stmt) -> s_tir.SBlock | None:
+    """The block of a loop nest that visits each point of that block once, and does nothing else."""
+    visits = tirx.const(1, "int64")
+    while isinstance(nest, tirx.For):
+        nest, visits = nest.body, visits * nest.extent
+    if not isinstance(nest, s_tir.SBlockRealize) or not is_true(nest.predicate):
+        return None
+    return nest.block if sym.Analyzer().can_prove_equal(visits, volume(nest.block)) else None
 
 
 def block_in_loops(block: s_tir.SBlock) -> tirx.Stmt:

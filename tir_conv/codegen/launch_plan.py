@@ -28,6 +28,8 @@ def read_plan(scheduled: tirx.PrimFunc, split: ir.IRModule) -> Plan:
     for given, lowered in zip(scheduled.params, split["main"].params, strict=True):
         if not tirx.is_buffer_var(given):
             raise CompileError(f"parameter {given.name!r} is not a tensor, and a Kernel takes only tensors")
+        if not (tir.is_compact(given) and tir.is_zero(given.elem_offset)):
+            raise CompileError(f"parameter {given.name!r} has strides or an offset, which a Kernel lacks")
         packing = Packing(**packings[given.name]) if given.name in packings else None
         reader.name_sizes(lowered, given)
         reader.add(lowered, given, "output" if _is_output(scheduled, given) else "input", packing)

@@ -11,16 +11,20 @@ import tvm
 from tvm import ir, s_tir, tirx
 
 from tir_conv import annotations, devices, tir
-from tir_conv.codegen import names
+from tir_conv.codegen import names, offsets
 from tir_conv.codegen.cuda_copies import move_vectors_as_words
 from tir_conv.codegen.main_loop import pipeline_main_loops
 from tir_conv.codegen.readability import tidy
 from tir_conv.codegen.vectors import lower_vectors, restore_ramps
 
+# TVM's count of a loop's statements overflows at 2^31, and it then unrolls the loop until memory runs out.
+_NO_AUTO_UNROLL = {"tirx.UnrollLoop": {"auto_max_depth": -1}}
+
 
 def lower_module(stock: Callable[[ir.IRModule], ir.IRModule], mod: ir.IRModule, context: Any) -> ir.IRModule:
     if not any(map(_is_ours, mod.functions.values())):
         return stock(mod)
+    is_all_ours = all(map(_is_ours, mod.functions.values()))
     # The stock pipeline's first passes. They cannot run twice: compaction would shrink a ring to a tile.
     opening = [
         s_tir.transform.CanonicalizeLoop(),
@@ -37,33 +41,32 @@ def lower_module(stock: Callable[[ir.IRModule], ir.IRModule], mod: ir.IRModule, 
         if _is_ours(func):
             mod[name] = _lower_function(func)
     disabled = [*context.disabled_pass, *(done.info.name for done in opening)]
+    config = (_NO_AUTO_UNROLL if is_all_ours else {}) | dict(context.config)
     with tvm.transform.PassContext(
-        context.opt_level,
-        list(context.required_pass),
-        disabled,
-        list(context.instruments),
-        dict(context.config),
+        context.opt_level, list(context.required_pass), disabled, list(context.instruments), config
     ):
         return stock(mod)
 
 
 def _is_ours(func: Any) -> bool:
-    return isinstance(func, tirx.PrimFunc) and any(
-        annotations.VECTOR in loop.annotations for loop in tir.find(func.body, tirx.For)
-    )
+    marked = tir.find(func.body, (tirx.For, s_tir.SBlock)) if isinstance(func, tirx.PrimFunc) else []
+    return any(key in each.annotations for each in marked for key in (annotations.VECTOR, annotations.TILING))
 
 
 def _lower_function(func: tirx.PrimFunc) -> tirx.PrimFunc:
     version = devices.arch_version(func.attrs["target"].attrs["arch"])
     has_async_copy = devices.find_chip("", version).architecture.has_async_copy
+    func = names.make_safe(func)
+    widened = offsets.widen_where_needed(func)
+    narrowing = [tirx.transform.NarrowDataType(32)] if widened is func else []
     func = _run(
-        names.make_safe(func),
+        widened,
         s_tir.transform.UnifyThreadBinding(),
         s_tir.transform.LowerMatchBuffer(),
         s_tir.transform.LowerOpaqueBlock(),
     )
     func = func.with_body(lower_vectors(func.body))
-    func = _run(func, tirx.transform.FlattenBuffer(), tirx.transform.NarrowDataType(32))
+    func = _run(func, tirx.transform.FlattenBuffer(), *narrowing)
     body = pipeline_main_loops(tidy(restore_ramps(func.body)), has_async_copy)
     return func.with_body(move_vectors_as_words(body))
 

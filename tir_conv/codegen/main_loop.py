@@ -21,8 +21,11 @@ from tir_conv.codegen.shared_tiles import Ring
 
 
 def pipeline_main_loops(body: tirx.Stmt, has_async_copy: bool) -> tirx.Stmt:
+    threads = [axis.var for axis in tir.find(body, tirx.IterVar) if axis.thread_tag.startswith("threadIdx")]
+
     def pipeline(loop: tirx.For) -> tirx.Stmt:
-        return _MainLoop(loop, has_async_copy).build() if annotations.STAGES in loop.annotations else loop
+        is_main = annotations.STAGES in loop.annotations
+        return _MainLoop(loop, threads, has_async_copy).build() if is_main else loop
 
     return tir.rewrite(body, tirx.For, pipeline)
 
@@ -34,6 +37,7 @@ class _Copy:
         self._loop = loop
         self._store = tir.find(loop, tirx.BufferStore)[-1]
         self.tile, self.row = self._store.buffer, int(loop.annotations[annotations.SHARED_COPY])
+        self.taps_per_step = int(loop.annotations.get(annotations.TAPS_PER_STEP, 0))
         self.is_async = has_async_copy and cuda_copies.can_be_async(self._store)
         width = tir.lanes(self._store.indices[0])
         self.held = tir.registers("in_flight", int(loop.extent) * width, str(self.tile.dtype))
@@ -57,12 +61,19 @@ class _Copy:
             body = tirx.IfThenElse(self._loop.body.condition, body, None)
         return self._each_turn(body)
 
+    def first_guard(self, threads: Sequence[tirx.Var]) -> tirx.Expr:
+        """That of the tile's first element."""
+        copy = tir.as_copy(self._store.value)
+        guard = tirx.all(*copy[1]) if copy and copy[1] else tirx.const(True, "bool")
+        return tir.substitute(guard, dict.fromkeys([self._loop.loop_var, *threads], 0))
+
     def _each_turn(self, body: tirx.Stmt) -> tirx.Stmt:
         return tir.loop(self._loop.loop_var, self._loop.extent, body, tirx.ForKind.UNROLLED)
 
 
 class _MainLoop:
-    def __init__(self, loop: tirx.For, has_async_copy: bool) -> None:
+    def __init__(self, loop: tirx.For, threads: Sequence[tirx.Var], has_async_copy: bool) -> None:
+        self._threads = threads
         self._step, self._steps = loop.loop_var, int(loop.extent)
         self._stages = int(loop.annotations[annotations.STAGES])
         statements = tir.statements_of(loop.body)
@@ -95,7 +106,7 @@ class _MainLoop:
             _barrier(),
             *if_ahead_exists(self._start(ahead)),
             *self._if_async(cuda_copies.commit()),  # even an empty group, so that the wait counts the same
-            self._multiply,
+            *self._unless_empty(self._step, [self._multiply]),
             *if_ahead_exists(self._finish(ahead)),
         ]
         return [
@@ -111,17 +122,30 @@ class _MainLoop:
             *self._finish(self._step),
             *self._if_async(cuda_copies.wait(0)),
             _barrier(),
-            self._multiply,
+            *self._unless_empty(self._step, [self._multiply]),
             _barrier(),
         ]
         return [tir.loop(self._step, self._steps, tir.sequence(body))]
 
     def _start(self, step: tirx.Expr) -> list[tirx.Stmt]:
         starts = [copy.start(self._ring, self._step) for copy in self._copies]
-        return [tir.renew(tir.substitute(start, {self._step: step})) for start in starts]
+        return self._unless_empty(step, [tir.renew(tir.substitute(s, {self._step: step})) for s in starts])
 
     def _finish(self, step: tirx.Expr) -> list[tirx.Stmt]:
-        return [tir.renew(copy.finish(self._ring, step)) for copy in self._through_registers]
+        finishes = [tir.renew(copy.finish(self._ring, step)) for copy in self._through_registers]
+        return self._unless_empty(step, finishes)
+
+    def _unless_empty(self, step: tirx.Expr, statements: list[tirx.Stmt]) -> list[tirx.Stmt]:
+        """A step that lies within taps which this block's phase lacks costs only its barrier."""
+        sparse = next((copy for copy in self._copies if copy.taps_per_step), None)
+        if sparse is None or not statements:
+            return statements
+        guard = sparse.first_guard(self._threads)
+        has_work = tir.substitute(guard, {self._step: step})
+        if sparse.taps_per_step == 2:
+            next_has_work = tirx.all(step + 1 < self._steps, tir.substitute(guard, {self._step: step + 1}))
+            has_work = tirx.any(has_work, next_has_work)
+        return [tirx.IfThenElse(has_work, tir.sequence(statements), None)]
 
     def _if_async(self, statement: tirx.Stmt) -> list[tirx.Stmt]:
         return [statement] if any(copy.is_async for copy in self._copies) else []

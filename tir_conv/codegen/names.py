@@ -11,7 +11,7 @@ from tir_conv import tir
 def make_safe(func: tirx.PrimFunc) -> tirx.PrimFunc:
     """Idempotent. A buffer may be called `half`, since TVM adds `_ptr` to that, but a number may not."""
     counters = {loop.loop_var for loop in tir.find(func.body, tirx.For)}
-    sizes = set(tir.find([param.shape for param in func.params if tirx.is_buffer_var(param)], tirx.Var))
+    sizes = set(tir.find([param.shape for param in tir.tensors(func)], tirx.Var))
 
     @functools.cache
     def renamed(var: tirx.Var) -> tirx.Var:

@@ -49,7 +49,8 @@ def estimate(gemm: Gemm, device: Device, tiling: Tiling, registers: int | None =
     per_sm = -(-blocks // chip.sms)
     resident = min(per_sm, _occupancy(work, device, registers or work.registers))
     full_waves, rest = divmod(per_sm, resident)
-    steps = gemm.tiles("k", tile["k"])
+    # With an SM for every block, the phase that skips nothing decides the time.
+    steps = gemm.steps(tile["k"], tiling.skips_missing_taps and per_sm > 1)
     clocks = full_waves * _wave(work, resident, steps) + (_wave(work, rest, steps) if rest else 0)
     traffic = gemm.output.bytes + sum(operand.bytes for operand in gemm.operands.values())
     return LAUNCH_SECONDS + _overlap(clocks / chip.clock_ghz, traffic / chip.memory_gb_per_s) * 1e-9
@@ -64,7 +65,7 @@ def _occupancy(work: Work, device: Device, registers: int) -> int:
     return max(1, min(sm.blocks_per_sm, sm.threads_per_sm // threads, by_registers, by_shared))
 
 
-def _wave(work: Work, blocks: int, steps: int) -> float:
+def _wave(work: Work, blocks: int, steps: float) -> float:
     """Clocks for that many blocks sharing one SM."""
     warps_per_scheduler = -(-blocks * work.warps // SCHEDULERS)
     math_of_one_warp = work.math_clocks * SCHEDULERS / work.warps

@@ -101,7 +101,7 @@ def _report(conv: Convolution, device: Device, tiling: Tiling) -> BlockReport:
         rule=tiling.rule,
         instruction=instruction,
         tiling=str(tiling).partition(" ")[2],
-        extra_work=conv.gemm.extra_work(tiling.block_tile),
+        extra_work=tiling.extra_work(conv.gemm),
         declined=[*slower, *conv.declined],
     )
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from tvm import ir, tirx
+from tvm import ir, s_tir, tirx
 
 from tir_conv import tir
 from tir_conv.errors import ArgumentError, ScheduleError
@@ -26,7 +26,7 @@ def annotate(func: Function) -> Function:
     else:
         functions = {"main": (result := _annotated(tir.only_function("func", func)))}
     if not any(map(_has_convolution, functions.values())):
-        raise ScheduleError("func has no convolution: no block sums a product of two tensors over a window")
+        raise ScheduleError(f"func has no convolution: {_reasons(functions.values())}")
     return result
 
 
@@ -41,7 +41,7 @@ def specialize(func: tirx.PrimFunc | ir.IRModule, batch: int = 1) -> tirx.PrimFu
 
 def at_batch(func: tirx.PrimFunc, batch: int) -> tirx.PrimFunc:
     var = symbolic_batch(func)
-    param = next(param for param in _tensors(func) if tir.uses(param.shape, var))
+    param = next(param for param in tir.tensors(func) if tir.uses(param.shape, var))
     shape = [tir.substitute(size, {var: batch}) for size in param.shape]
     fixed = func.specialize({param: tirx.decl_buffer(shape, param.dtype, param.name)})
     _check_sizes(fixed)
@@ -51,10 +51,10 @@ def at_batch(func: tirx.PrimFunc, batch: int) -> tirx.PrimFunc:
 def batches_like(func: tirx.PrimFunc, workloads: Iterable[Any]) -> set[int]:
     """The batches at which those workloads have the shapes of the symbolic `func`."""
     var, batches = symbolic_batch(func), set()
-    shapes = [list(tensor.shape) for tensor in _tensors(func)]
+    shapes = [list(tensor.shape) for tensor in tir.tensors(func)]
     position = next(i for i, shape in enumerate(shapes) if tir.uses(shape, var))
     for stored in workloads:
-        theirs = [list(t.shape) for each in stored.mod.functions.values() for t in _tensors(each)]
+        theirs = [list(t.shape) for each in stored.mod.functions.values() for t in tir.tensors(each)]
         if len(theirs) == len(shapes) and theirs[position] and isinstance(theirs[position][0], tirx.IntImm):
             batch = int(theirs[position][0])
             if tir.same(tir.substitute(shapes, {var: batch}), theirs):
@@ -65,7 +65,7 @@ def batches_like(func: tirx.PrimFunc, workloads: Iterable[Any]) -> set[int]:
 def symbolic_batch(func: tirx.PrimFunc) -> tirx.Var | None:
     """The one symbolic size that is allowed: the first axis of the activations."""
     batch = None
-    for tensor in _tensors(func):
+    for tensor in tir.tensors(func):
         for axis, size in enumerate(tensor.shape):
             if isinstance(size, tirx.IntImm):
                 continue
@@ -93,17 +93,20 @@ def as_stored(func: tirx.PrimFunc) -> ir.IRModule:
     return ir.IRModule({"main": normal_form.normalize(func).with_attr("tirx.noalias", True)})
 
 
-def _tensors(func: tirx.PrimFunc) -> list[tirx.Buffer]:
-    return [param for param in func.params if tirx.is_buffer_var(param)]
-
-
 def _check_sizes(func: tirx.PrimFunc) -> None:
-    for tensor in _tensors(func):
+    sums = [block.writes[0].source for block in tir.find(func.body, s_tir.SBlock) if block.init is not None]
+    for tensor in (*tir.tensors(func), *sums):
         check_size(tensor.name, [int(size) for size in tensor.shape if isinstance(size, tirx.IntImm)])
 
 
 def _annotated(func: Any) -> Any:
     return normal_form.normalize(normal_form.annotate(func)) if isinstance(func, tirx.PrimFunc) else func
+
+
+def _reasons(functions: Iterable[Any]) -> str:
+    bodies = [func.body for func in functions if isinstance(func, tirx.PrimFunc)]
+    sums = [block for block in tir.find(bodies, s_tir.SBlock) if block.init is not None]
+    return "; ".join(map(normal_form.why_no_convolution, sums[:3])) or "no block is a sum with a T.init()"
 
 
 def _has_convolution(func: Any) -> bool:

@@ -15,6 +15,8 @@ Choice = tuple[Tiling, ...]  # one tiling for each convolution of a function
 # Estimates this close are a tie, which the tiling that wastes least wins.
 TIE = 1.05
 WASTE_STEP = 0.15  # smaller differences in extra work are a tie again
+# Waste is counted and time only estimated, so a tiling that wastes little may look this much slower.
+LITTLE_WASTE, MODEL_ERROR = 0.3, 1.15
 SKETCHES = 24  # in a design space; the search is not limited to them
 
 
@@ -41,8 +43,10 @@ def ranked(conv: Convolution, device: Device) -> list[tuple[float, Tiling]]:
 
 
 def favourite(conv: Convolution, ranking: Sequence[tuple[float, Tiling]]) -> Tiling:
-    tied = [tiling for seconds, tiling in ranking if seconds <= TIE * ranking[0][0]]
-    return min(tied, key=lambda tiling: math.floor(conv.gemm.extra_work(tiling.block_tile) / WASTE_STEP))
+    close = [pair for pair in ranking if pair[0] <= MODEL_ERROR * ranking[0][0]]
+    field = [pair for pair in close if pair[1].extra_work(conv.gemm) <= LITTLE_WASTE] or close
+    tied = [tiling for seconds, tiling in field if seconds <= TIE * field[0][0]]
+    return min(tied, key=lambda tiling: math.floor(tiling.extra_work(conv.gemm) / WASTE_STEP))
 
 
 def varied_sketches(conv: Convolution, device: Device) -> list[Tiling]:

@@ -12,7 +12,7 @@ from tir_conv import annotations, devices, errors, targets
 from tir_conv.codegen import plugin
 from tir_conv.intrinsics import cuda, tensor_intrins
 from tir_conv.notices import say_once
-from tir_conv.rules import normal_form, plain, problem
+from tir_conv.rules import normal_form, plain, problem, refusals
 from tir_conv.tuning.ranking import SKETCHES, varied_sketches
 
 
@@ -33,6 +33,7 @@ def register() -> None:
 def _rule(chip: devices.Chip | None, sch: Schedule, block: SBlockRV) -> list[Schedule]:
     """What MetaSchedule's default space calls for an annotated block."""
     with problem.readable_errors():
+        refusals.check_tensors(sch.mod[sch.func_working_on])
         device = targets.device_of(f"nvidia/{chip.name}") if chip else _assumed_device(sch, block)
         if not normal_form.is_normal(sch.mod[sch.func_working_on], sch.get(block)):
             say_once("a convolution that computes inside its product is not tiled: call tir_conv.annotate")

@@ -18,20 +18,19 @@ from tir_conv.workloads.window import Window
 
 class Phases:
     def __init__(self, window: Window) -> None:
-        self._window = window
+        self._window = window = window.simplest()
         self.count = min(window.stride, window.output_size)
         self.size = -(-window.output_size // self.count) * self.count
-        self._tap_step = window.stride // math.gcd(window.stride, window.dilation)
+        self._tap_step = min(window.stride // math.gcd(window.stride, window.dilation), window.kernel)
         self.taps = -(-window.kernel // self._tap_step)  # of the phase that has most
 
-        # A phase that no tap reaches starts past the kernel's end.
-        lands_on = {r * window.dilation % window.stride: r for r in range(min(self._tap_step, window.kernel))}
-        uncropped = [phase + window.before for phase in range(self.count)]
-        self._first_taps = [lands_on.get(at % window.stride, window.kernel) for at in uncropped]
-        self._first_sources = [
-            (at - tap * window.dilation) // window.stride
-            for at, tap in zip(uncropped, self._first_taps, strict=True)
-        ]
+        lands_on = {r * window.dilation % window.stride: r for r in range(self._tap_step)}
+        self._first_taps, self._first_sources = [], []
+        for phase in range(self.count):
+            tap = lands_on.get((at := phase + window.before) % window.stride)
+            # A phase that no tap reaches starts past the kernel's end, where it keeps `_look_up` short.
+            self._first_taps.append(window.kernel + phase if tap is None else tap)
+            self._first_sources.append(0 if tap is None else (at - tap * window.dilation) // window.stride)
 
     def output(self, o: Any) -> Any:
         """The output that position `o` of the lengthened phases stands for."""
@@ -50,7 +49,7 @@ class Phases:
         """The input position that the t-th tap carries to output `o`."""
         window = self._window
         first = self.output(o) // self.count + _look_up(self._first_sources, o % self.count, slope=0)
-        return first - t * (self._tap_step * window.dilation // window.stride)
+        return first if self.taps == 1 else first - t * (self._tap_step * window.dilation // window.stride)
 
     def has_source(self, o: Any, t: Any) -> list[tirx.Expr]:
         source = self.source(o, t)

@@ -90,7 +90,7 @@ def _packing(conv: Convolution) -> str:
 
 
 def _forward(conv: Convolution, batch: Any, x: Image, w: Image) -> Image:
-    rows, columns = conv.windows
+    rows, columns = (window.simplest() for window in conv.windows)
     padded = _pad(conv, batch, x) if any(v.before or v.after for v in conv.windows) else x
 
     def factors(n: Any, p: Any, q: Any, k: Any, r: Any, s: Any, c: Any) -> tuple[tirx.Expr, tirx.Expr]:
@@ -111,7 +111,7 @@ def _pad(conv: Convolution, batch: Any, x: Image) -> Image:
             if window.before or window.after
             for bound in (at >= window.before, at < window.before + window.size)
         ]
-        return _or_zero(inside, x(N=n, H=h - rows.before, W=w - columns.before, C=c))
+        return tir.or_zero(inside, x(N=n, H=h - rows.before, W=w - columns.before, C=c))
 
     sizes = {"N": batch, "H": rows.padded_size, "W": columns.padded_size}
     return Image.compute("padded", x.layout[:4], sizes | {"C": _group_inputs(conv) * conv.groups}, value)
@@ -125,11 +125,11 @@ def _transposed(conv: Convolution, batch: Any, x: Image, w: Image) -> Image:
     # Both operands are zero where a phase lacks a tap, so that an infinity in one cannot make a NaN.
     def patch(n: Any, p: Any, q: Any, t: Any, u: Any, c: Any) -> tirx.Expr:
         value = x(N=n, H=rows.source(p, t), W=columns.source(q, u), C=c)
-        return _or_zero(rows.has_source(p, t) + columns.has_source(q, u), value)
+        return tir.or_zero(rows.has_source(p, t) + columns.has_source(q, u), value)
 
     def weight(f: Any, g: Any, t: Any, u: Any, c: Any, k: Any) -> tirx.Expr:
         value = w(H=rows.tap(f, t), W=columns.tap(g, u), I=c, O=k)
-        return _or_zero(rows.has_tap(f, t) + columns.has_tap(g, u), value)
+        return tir.or_zero(rows.has_tap(f, t) + columns.has_tap(g, u), value)
 
     patches = te.compute((batch, rows.size, columns.size, *taps, inputs * conv.groups), patch, name="patches")
     weights = te.compute((*phases, *taps, inputs * conv.groups, outputs), weight, name="phase_weights")
@@ -143,10 +143,6 @@ def _transposed(conv: Convolution, batch: Any, x: Image, w: Image) -> Image:
 
 def _input_channel(conv: Convolution, k: Any, c: Any) -> Any:
     return c if conv.groups == 1 else k // (conv.out_channels // conv.groups) * _group_inputs(conv) + c
-
-
-def _or_zero(conditions: list[tirx.Expr], value: tirx.Expr) -> tirx.Expr:
-    return tirx.if_then_else(tirx.all(*conditions), value, tir.like(value, 0)) if conditions else value
 
 
 def _sum(

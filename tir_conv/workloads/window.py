@@ -1,6 +1,6 @@
 """The geometry of a convolution along one spatial axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,13 @@ class Window:
     after: int
     extra: int  # output padding
     transposed: bool
+
+    def simplest(self) -> "Window":
+        """The same convolution, without a stride or dilation that never comes into play."""
+        stride = min(self.stride, self.padded_size)
+        if self.transposed:  # one input reaches each output by one tap at most, so each is its own phase
+            stride = self.uncropped_size if self.size == 1 else self.stride
+        return replace(self, stride=stride, dilation=self.dilation if self.kernel > 1 else 1)
 
     @property
     def span(self) -> int:

@@ -1,0 +1,74 @@
+"""Gives each tensor one writer, which TVM's schedule primitives insist on.
+
+A ReLU in place becomes a consumer, and a copy into a zeroed buffer becomes padding.
+"""
+
+from tvm import s_tir, sym, tirx
+
+from tir_conv import tir
+
+
+def separate(func: tirx.PrimFunc) -> tirx.PrimFunc:
+    """`func` itself if no elementwise block overwrites what an earlier one wrote."""
+    root = func.body.block
+    nests, buffers = tir.statements_of(root.body), []
+    for i, nest in enumerate(nests):
+        block = _elementwise_block(nest)
+        if block is None or not _is_first_written_whole(block.body.buffer, nests[:i]):
+            continue
+        buffer = block.body.buffer
+        buffers.append(earlier := tirx.decl_buffer(buffer.shape, buffer.dtype, f"{buffer.name}_before"))
+        nests[:i] = [tir.substitute(each, {buffer: earlier}) for each in nests[:i]]
+        nests[i] = tir.block_in_loops(_writing_everywhere(block, earlier))
+    if not buffers:
+        return func
+    return tir.with_root(func, body=tir.sequence(nests), alloc_buffers=[*root.alloc_buffers, *buffers])
+
+
+def _elementwise_block(nest: tirx.Stmt) -> s_tir.SBlock | None:
+    """The nest's one block, if each of its points stores one element of a box, and reads no other of it."""
+    block = tir.whole_block(nest)
+    if block is None or block.init is not None or not isinstance(store := block.body, tirx.BufferStore):
+        return None
+    own = [load for load in tir.loads(store.value) if load.source.same_as(store.buffer)]
+    is_pointwise = all(tir.same(load.indices, store.indices) for load in own)
+    return block if is_pointwise and _corner(block) is not None else None
+
+
+def _corner(block: s_tir.SBlock) -> list[tirx.Expr] | None:
+    """Where the box starts, if the store's indices are the iterators plus constants."""
+    if len(block.iter_vars) != len(block.body.indices):
+        return None
+    pairs = zip(block.body.indices, block.iter_vars, strict=True)
+    corner = [sym.Analyzer().simplify(index - axis.var) for index, axis in pairs]
+    is_box = all(tir.is_zero(axis.dom.min) for axis in block.iter_vars)
+    return corner if is_box and all(isinstance(start, tirx.IntImm) for start in corner) else None
+
+
+def _is_first_written_whole(buffer: tirx.Buffer, nests: list[tirx.Stmt]) -> bool:
+    """False if the caller's own contents could be what is read or kept."""
+    first = next((tir.whole_block(nest) for nest in nests if tir.uses(nest, buffer)), None)
+    store = None if first is None else first.body if first.init is None else first.init
+    if not isinstance(store, tirx.BufferStore) or not store.buffer.same_as(buffer):
+        return False
+    extents = {axis.var: axis.dom.extent for axis in first.iter_vars} if first else {}
+    covers = all(
+        index in extents and sym.Analyzer().can_prove_equal(extents.pop(index), size)
+        for index, size in zip(store.indices, buffer.shape, strict=True)
+    )
+    return covers and not tir.uses(store.value, buffer)
+
+
+def _writing_everywhere(block: s_tir.SBlock, earlier: tirx.Buffer) -> s_tir.SBlock:
+    """The block over the whole tensor, copying `earlier` outside its box."""
+    buffer, inside, values = block.body.buffer, [], {block.body.buffer: earlier}
+    at = [tirx.Var(axis.var.name, axis.var.ty) for axis in block.iter_vars]
+    for var, axis, start, size in zip(at, block.iter_vars, _corner(block) or (), buffer.shape, strict=True):
+        values[axis.var] = var - start
+        if not sym.Analyzer().can_prove_equal(axis.dom.extent, size):
+            inside += [var >= start, var < start + axis.dom.extent]
+    value = tir.substitute(block.body.value, values)
+    if inside:
+        value = tirx.if_then_else(tirx.all(*inside), value, earlier[tuple(at)])
+    sizes = [size.astype(tir.dtype_of(var)) for size, var in zip(buffer.shape, at, strict=True)]
+    return tir.elementwise(block.name_hint, at, sizes, tirx.BufferStore(buffer, value, at))

@@ -1,0 +1,45 @@
+"""Computes an offset in 64 bits where 32 would not hold it.
+
+Every tensor fits in 32 bits. But lanes past a tile's edge still compute an address that they never use,
+and with 3 channels padded to 16 that lies five tensors further on.
+"""
+
+import math
+
+from tvm import ir, sym, tirx
+
+from tir_conv import tir
+
+# Prefetching reaches further still, and so do the constants that TVM's simplifier makes on its way.
+# TVM narrows an offset again afterwards if it can prove that it fits.
+SAFE_REACH = 2**26
+MOST_PADDING = 2048  # the largest tile along any axis
+
+
+def widen_where_needed(func: tirx.PrimFunc) -> tirx.PrimFunc:
+    """`func` itself if nothing needs it. A symbolic batch counts as 1, since it is never in a constant."""
+    analyzer = sym.Analyzer()
+    ones = dict.fromkeys(tir.find([param.shape for param in tir.tensors(func)], tirx.Var), 1)
+    for loop in tir.find(func.body, tirx.For):
+        extent = analyzer.simplify(tir.substitute(loop.extent, ones))
+        analyzer.bind(loop.loop_var, ir.Range.from_min_extent(loop.min, extent), allow_override=True)
+
+    def reach(buffer: tirx.Buffer, indices: list[tirx.Expr]) -> int:
+        shape = [int(analyzer.simplify(tir.substitute(size, ones))) for size in buffer.shape]
+        if math.prod(shape) * MOST_PADDING <= SAFE_REACH:
+            return 0
+        bounds = [analyzer.const_int_bound(tir.substitute(index, ones)) for index in indices]
+        furthest = [max(-bound.min_value, bound.max_value) for bound in bounds]
+        return sum(index * math.prod(shape[axis + 1 :]) for axis, index in enumerate(furthest))
+
+    def widen(access: ir.TensorLoad | tirx.BufferStore) -> ir.TensorLoad | tirx.BufferStore:
+        buffer = access.source if isinstance(access, ir.TensorLoad) else access.buffer
+        if buffer.scope() != "global" or reach(buffer, list(access.indices)) <= SAFE_REACH:
+            return access
+        indices = [index.astype("int64") for index in access.indices]
+        if isinstance(access, ir.TensorLoad):
+            return tirx.BufferLoad(buffer, indices)
+        return tirx.BufferStore(buffer, access.value, indices)
+
+    body = tir.rewrite(func.body, (ir.TensorLoad, tirx.BufferStore), widen)
+    return func if body.same_as(func.body) else func.with_body(body)
