@@ -5,7 +5,7 @@ the product becomes a producer here, before there is a schedule, and a sum's sta
 consumer. The rules then inline them again.
 """
 
-from tvm import ir, s_tir, sym, tirx
+from tvm import ir, s_tir, tirx
 
 from tir_conv import annotations, tir
 from tir_conv.errors import ScheduleError
@@ -56,7 +56,7 @@ def annotate(func: tirx.PrimFunc) -> tirx.PrimFunc:
 
 
 def why_no_convolution(block: s_tir.SBlock) -> str:
-    """Empty for a sum of products over a window. A matrix product would work too, but is not ours to claim."""
+    """Empty for a sum of products over a window. A matrix product would work, but is not ours to claim."""
     try:
         found = pattern.match(spellings.as_single_store(_from_zero(block)))
     except ScheduleError as error:
@@ -120,7 +120,9 @@ def _add_afterwards(conv: s_tir.SBlock, start: tirx.Expr) -> list[s_tir.SBlock]:
     sums = tirx.decl_buffer(out.shape, out.dtype, f"{conv.name_hint}_sums")
     axes = [axis for axis in conv.iter_vars if axis.iter_type == tirx.IterVar.DataPar]
     store = tirx.BufferStore(out, sums[tuple(index)] + start, index)
-    add = tir.elementwise(f"{conv.name_hint}_start", [a.var for a in axes], [a.dom.extent for a in axes], store)
+    add = tir.elementwise(
+        f"{conv.name_hint}_start", [a.var for a in axes], [a.dom.extent for a in axes], store
+    )
     fresh = {axis.var: tirx.Var(axis.var.name, axis.var.ty) for axis in axes}
     return [tir.substitute(conv, {out: sums}), tir.substitute(add, fresh)]
 
@@ -161,4 +163,6 @@ def _producer(
     value = tir.substitute(iterators.in_parts(factor), values)
     table = tirx.decl_buffer(extents, tir.dtype_of(factor), name)
     index = [pattern.value_of(part, [axis.var for axis in conv.iter_vars]) for part in parts]
-    return tir.elementwise(name, at, extents, tirx.BufferStore(table, value, at)), tirx.BufferLoad(table, index)
+    return tir.elementwise(name, at, extents, tirx.BufferStore(table, value, at)), tirx.BufferLoad(
+        table, index
+    )

@@ -16,7 +16,9 @@ def _counting_from_zero(block: s_tir.SBlock) -> s_tir.SBlock:
     if not shifts:
         return block
     axes = [tirx.IterVar((0, axis.dom.extent), axis.var, axis.iter_type) for axis in block.iter_vars]
-    parts = {name: tir.substitute(getattr(block, name), shifts) for name in ("body", "init", "reads", "writes")}
+    parts = {
+        name: tir.substitute(getattr(block, name), shifts) for name in ("body", "init", "reads", "writes")
+    }
     return tir.replace_block(block, iter_vars=axes, **parts)
 
 

@@ -37,6 +37,12 @@ def test_each_chip_agrees_with_tvms_tag_for_it():
     ("spec", "message"),
     [
         ("nvidia/nvidia-a1000", "did you mean 'nvidia/nvidia-a100'"),
+        ("a100", "did you mean 'nvidia/nvidia-a100'"),
+        ("T4", "did you mean 'nvidia/nvidia-t4'"),
+        ("rtx-4090", "did you mean 'nvidia/geforce-rtx-4090'"),
+        *((arch, f"must be one of sm_75, .*not {arch}") for arch in ("sm_77", "sm_080", "sm_80a")),
+        ({"tag": 5}, "not a CUDA tag"),
+        ({"kind": "cuda", "arch": "sm_80", "keys": 5}, "target is not valid"),
         ("cuda", "means this machine's GPU, but no NVIDIA driver"),
         ("llvm", "not a CUDA tag"),
         (Target("llvm"), "must be a CUDA target"),

@@ -100,6 +100,16 @@ def test_vectors_of_bytes_are_miscompiled(monkeypatch):
         check(small(dtype="int8"), "sm_75")
 
 
+def test_long_loop_is_unrolled_unasked():
+    """`codegen.lowering._NO_AUTO_UNROLL`"""
+    buffer = tirx.decl_buffer((2,), "int32")
+    body = tir.sequence(tirx.BufferStore(buffer, i, [i]) for i in range(2))
+    func = tirx.PrimFunc([buffer], tir.loop(tirx.Var("i", "int32"), 2**30, body))
+    with tvm.transform.PassContext(config={"tirx.UnrollLoop": {"explicit_unroll": False}}):
+        (loop,) = tir.find(tirx.transform.UnrollLoop()(ir.IRModule({"main": func}))["main"].body, tirx.For)
+    assert loop.kind == tirx.ForKind.UNROLLED
+
+
 def test_names_are_printed_as_code(monkeypatch):
     monkeypatch.setattr(names, "make_safe", unchanged)
     with pytest.raises(tc.CompileError, match="half"):

@@ -69,7 +69,12 @@ CHIPS = (
     Chip("nvidia-h200", SM90, 132, 1.83, 4800, 50 * MB, 1280),
 )
 
-OLDEST_VERSION = SM75.version  # NVRTC 13 compiles for nothing older
+# What NVRTC 13.0 compiles for.
+ARCHS = (
+    *("sm_75", "sm_80", "sm_86", "sm_87", "sm_88", "sm_89", "sm_90", "sm_90a"),
+    *(f"sm_{version}{variant}" for version in (100, 103, 110, 120, 121) for variant in ("", "a", "f")),
+)
+OLDEST_VERSION = SM75.version
 
 
 def oldest_version_with(dtype: str) -> int:

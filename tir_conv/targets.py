@@ -36,10 +36,10 @@ def target(spec: TargetSpec) -> Target:
         "max_threads_per_block": 1024,
     }
     config = limits | {"registers_per_block": chip.architecture.registers_per_sm} | config
-    # Our rule is registered under each chip's name too, which is how it learns the target in a stock space.
-    keys = [key for key in config.get("keys", ("cuda", "gpu")) if key != chip.name]
+    # Our rule is registered for each chip and arch too, which is how it learns the target in a stock space.
     has_true_limits = all(config[key] == most for key, most in limits.items())
-    result = _parse(config | {"keys": [chip.name, *keys] if has_true_limits else keys})
+    keys = [key for key in map(str, _parse(config).keys) if key not in (chip.name, arch)]
+    result = _parse(config | {"keys": [chip.name if has_true_limits else arch, *keys]})
     for key, most in limits.items():
         if not 0 < result.attrs[key] <= most:
             raise ArgumentError(f"target's {key} must be from 1 to {most} on {arch}, not {result.attrs[key]}")
@@ -82,7 +82,7 @@ def _config(spec: TargetSpec) -> dict[str, Any]:
             {"model": tags[0].removeprefix("nvidia/")} if len(tags) == 1 else {}
         )
     if isinstance(spec, Mapping):
-        base = _from_name(spec["tag"]) if spec.get("tag") and "kind" not in spec else {}
+        base = _from_name(str(spec["tag"])) if spec.get("tag") and "kind" not in spec else {}
         return base | {key: value for key, value in spec.items() if key != "tag"}
     if isinstance(spec, str):
         return _config(_parse(spec)) if spec.lstrip().startswith("{") else _from_name(spec)
@@ -99,9 +99,9 @@ def _from_name(name: str) -> dict[str, Any]:
     ours = {f"nvidia/{chip.name}": chip for chip in devices.CHIPS}
     if name in ours:
         return {"kind": "cuda", "arch": f"sm_{ours[name].architecture.version}", "model": ours[name].name}
-    close = difflib.get_close_matches(
-        f"nvidia/{name.removeprefix('nvidia/')}", [*ours, *tags], n=1, cutoff=0.7
-    )
+    short, known = name.lower().removeprefix("nvidia/"), [*ours, *tags]
+    close = [tag for tag in known if tag.endswith((f"-{short}", f"/{short}"))]
+    close = close or difflib.get_close_matches(f"nvidia/{short}", known, n=1, cutoff=0.8)
     hint = f"did you mean {close[0]!r}?" if close else f"use one {_EXAMPLES}"
     raise ArgumentError(f"target {name!r} is not a CUDA tag or architecture: {hint}")
 
@@ -129,6 +129,8 @@ def _probe() -> dict[str, Any]:
 def _model_of(gpu_name: str) -> str:
     """`"nvidia-a100"` for `"NVIDIA A100-SXM4-40GB"`: the longest known name that is part of it."""
     words = re.sub(r"[^a-z0-9]+", "-", gpu_name.lower())
+    if {"laptop", "mig"} & set(words.split("-")):  # a fraction of the chip whose name it bears
+        return words
     known = [*(chip.name for chip in devices.CHIPS), *(tag.removeprefix("nvidia/") for tag in _stock_tags())]
     found = [name for name in known if f"-{name.removeprefix('nvidia-')}-" in f"-{words}-"]
     return max(found, key=len, default=words)
@@ -164,6 +166,8 @@ def _checked_arch(config: Mapping[str, Any]) -> str:
         raise ArgumentError(
             f"target's arch is {arch}, and the oldest supported is sm_{devices.OLDEST_VERSION}"
         )
+    if arch not in devices.ARCHS:
+        raise ArgumentError(f"target's arch must be one of {', '.join(devices.ARCHS)}, not {arch}")
     return arch
 
 

@@ -34,7 +34,10 @@ def tensors(func: tirx.PrimFunc) -> list[tirx.Buffer]:
 
 def all_tensors(func: tirx.PrimFunc) -> list[tirx.Buffer]:
     """The parameters, and what its blocks allocate."""
-    return [*tensors(func), *(each for block in find(func.body, s_tir.SBlock) for each in block.alloc_buffers)]
+    return [
+        *tensors(func),
+        *(each for block in find(func.body, s_tir.SBlock) for each in block.alloc_buffers),
+    ]
 
 
 def is_compact(buffer: tirx.Buffer) -> bool:

@@ -6,7 +6,8 @@ import pytest
 
 import layers
 import tir_conv as tc
-from support import A100, T4, assert_right, check, schedule_where, small, small_transposed
+from support import A100, T4, assert_right, check, check_kernel, schedule_where, small, small_transposed
+from tir_conv.codegen import offsets
 from tir_conv.dtypes import numpy_dtype
 
 LAYOUTS = ("NHWC", "NCHW")
@@ -25,6 +26,8 @@ AWKWARD = {
     "long_and_thin": (small, {"height": 2, "width": 67, "padding": 0, "kernel": 2}),
     "padding_past_the_kernel": (small, {"kernel": 1, "padding": (3, 0, 1, 2)}),
     "stride_past_the_kernel": (small, {"kernel": 2, "stride": 4, "dilation": (1, 3)}),
+    "huge_stride": (small, {"stride": 2**30}),
+    "up_from_one_pixel": (small_transposed, {"height": 1, "width": 1, "stride": 2**30, "dilation": 2}),
     "grouped_strided": (small, {"in_channels": 64, "out_channels": 64, "groups": 4, "stride": 2}),
     "depthwise_multiplier": (small, {"in_channels": 12, "groups": 12, "residual": True}),
     "up_output_padding": (small_transposed, {"out_channels": 3, "output_padding": 1}),
@@ -137,3 +140,26 @@ def test_nan_and_infinity_reach_only_the_outputs_that_depend_on_them(conv):
     expected = conv.reference(x, w)
     assert 0 < np.mean(~np.isfinite(expected)) < 0.5
     assert_right(kernel.interpret(x, w)[0], expected)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"height": 4320, "width": 7680, "in_channels": 64, "out_channels": 3, "layout": "NCHW"},
+        {"height": 8192, "width": 8192, "in_channels": 3, "layout": "NCHW", "batch": "n"},
+        {"height": 1024, "width": 1024, "in_channels": 96, "kernel": 1024, "padding": 0, "batch": 17},
+        {"height": 1, "width": 1, "in_channels": 2**30, "out_channels": 1, "kernel": 1, "padding": 0},
+    ],
+)
+def test_layer_near_the_size_limit_compiles(changes):
+    """Too large to interpret. The next test runs the same wide offsets on small layers."""
+    assert tc.compile(tc.schedule(small(**changes).prim_func(), A100), A100).program.cubin
+
+
+@pytest.mark.parametrize("changes", [{}, {"layout": "NCHW", "residual": True}, {"dtype": "float32"}])
+def test_wide_offsets_are_right(monkeypatch, changes):
+    monkeypatch.setattr(offsets, "SAFE_REACH", 0)
+    conv = small(batch="n", **changes)
+    kernel = tc.compile(tc.schedule(conv.prim_func(), A100), A100)
+    assert "(int64_t)" in kernel.source
+    check_kernel(kernel, conv, batch=3)

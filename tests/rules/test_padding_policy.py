@@ -4,15 +4,37 @@ import pytest
 
 import layers
 import tir_conv as tc
-from support import A100, check, problem_of, small
+from support import A100, check, problem_of, small, small_transposed
 
 THREE_OUTPUTS = small(height=8, in_channels=32, out_channels=3, kernel=1, padding=0)
 
 
-@pytest.mark.parametrize("conv", [THREE_OUTPUTS, small(), small(in_channels=3, layout="NCHW")])
+def doubling(**changes):
+    return small_transposed(**{"padding": 1, "output_padding": 1} | changes)
+
+
+@pytest.mark.parametrize(
+    "conv",
+    [
+        THREE_OUTPUTS,
+        small(),
+        small(in_channels=3, layout="NCHW"),
+        *(doubling(in_channels=count) for count in (3, 21, 64)),
+        doubling(in_channels=40, groups=2, layout="NCHW"),
+        doubling(kernel=1, padding=0),
+        doubling(batch=20, height=1, width=1, kernel=4, stride=1, padding=0, output_padding=0),
+    ],
+)
 def test_explained_waste_is_what_the_kernel_executes(conv):
     (block,) = tc.explain(conv.prim_func(), A100).blocks
     assert block.extra_work == pytest.approx(2 * check(conv).matrix_macs / conv.flops - 1)
+
+
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+@pytest.mark.parametrize(("kernel", "padding"), [(3, 1), (1, 0), (5, 2)])
+def test_no_work_goes_to_taps_that_a_phase_lacks(kernel, padding, layout):
+    conv = doubling(height=8, in_channels=64, out_channels=32, kernel=kernel, padding=padding, layout=layout)
+    assert 2 * check(conv).matrix_macs == conv.flops == tc.explain(conv.prim_func(), A100).flops
 
 
 def test_limit_decides_the_rule_and_the_figure_is_logged(caplog):

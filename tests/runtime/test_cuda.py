@@ -77,6 +77,7 @@ def test_time_is_seconds_for_one_run(kernel, gpu):
         ("Tesla T4", 75, "nvidia-t4"),
         ("NVIDIA H100 80GB HBM3", 90, "nvidia-h100"),
         ("NVIDIA GeForce RTX 3080 Ti", 86, "geforce-rtx-3080-ti"),
+        ("NVIDIA GeForce RTX 4090 Laptop GPU", 89, "nvidia-geforce-rtx-4090-laptop-gpu"),
         ("NVIDIA Unheard Of", 120, "nvidia-unheard-of"),
     ],
 )

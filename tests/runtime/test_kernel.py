@@ -67,9 +67,16 @@ print((tc.load(sys.argv[1])(*inputs) == conv.reference(*inputs)).all())
     assert run_python(code, folder) == "True\n"
 
 
-def test_save_overwrites_nothing_else(kernel, tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
-    for path in (tmp_path, tmp_path / "notes.txt"):
+def test_save_leaves_the_working_directory(kernel, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(tc.ArgumentError, match="path is the working directory"):
+        kernel.save(".")
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "kernel.cu", "kernel.json"])
+def test_save_overwrites_nothing_else(kernel, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    for path in (tmp_path, tmp_path / name):
         with pytest.raises(tc.ArgumentError, match="something other than a saved kernel"):
             kernel.save(path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -4,6 +4,7 @@ import concurrent.futures
 import json
 
 import pytest
+from tvm.s_tir import Schedule
 from tvm.s_tir import meta_schedule as ms
 from tvm.target import Target
 
@@ -119,7 +120,12 @@ def test_records_of_a_cut_workload_never_pass_to_the_next(tmp_path, schedules):
 
 
 @pytest.mark.parametrize(
-    "junk", ["{", "[0]", '[0, [[], ["x"], null, null]]', "\0\0\0", "[0,[[],[1.0],null,null]]"]
+    "junk",
+    [
+        *("{", "[0]", '[0, [[], ["x"], null, null]]', "\0\0\0", "[0,[[],[1.0],null,null]]"),
+        *(f"[0,[[[],[]],[{time}],null,null]]" for time in ("0.0", "-1", "NaN")),
+        "[0,[[[5],[]],[0.5],null,null]]",
+    ],
 )
 def test_damaged_line_is_skipped_with_a_warning_and_kept(tmp_path, schedules, junk, caplog):
     commit(tc.open_database(tmp_path), schedules[0], [1.0])
@@ -186,3 +192,35 @@ def test_bad_folder_or_database_is_named(tmp_path):
         tc.open_database(None)
     with pytest.raises(tc.ArgumentError, match=r"database must be an ms\.Database"):
         tc.schedule(FUNC, A100, str(tmp_path))
+
+
+def test_tiling_that_failed_is_never_chosen(tmp_path, caplog):
+    database, favourite = tc.open_database(tmp_path), tc.schedule(FUNC, A100)
+    commit(database, favourite, [records.FAILED_SECONDS])
+    assert tiling_of(tc.schedule(FUNC, A100, database)) != tiling_of(favourite)
+    assert "all 1 trials failed" in caplog.text
+    commit(database, favourite, records.as_estimate(1.0))
+    assert tiling_of(tc.schedule(FUNC, A100, database)) != tiling_of(favourite)
+
+
+def test_each_miss_is_reported_with_the_targets_that_have_records(tmp_path, schedules, caplog):
+    commit(database := tc.open_database(tmp_path), schedules[0], [1.0], T4)
+    assert database.query_schedule(MOD, Target(T4), "main") is None
+    assert "it has some for nvidia-t4" in caplog.text
+    for height in (5, 6):
+        tc.schedule(small(height=height).prim_func(), T4, database)
+        assert f"the cost model chooses for (x[1, {height}, 8, 16]" in caplog.text
+
+
+def test_ordered_union_keeps_its_order(schedules):
+    first, second = ms.database.MemoryDatabase(), ms.database.MemoryDatabase()
+    commit(first, schedules[0], [2.0])
+    commit(second, schedules[1], [1.0])
+    for union, best in ((ms.database.OrderedUnionDatabase, 0), (ms.database.UnionDatabase, 1)):
+        assert tiling_of(tc.schedule(FUNC, A100, union(first, second))) == tiling_of(schedules[best])
+
+
+def test_explain_does_not_pass_off_a_strangers_record_as_ours(tmp_path):
+    commit(database := tc.open_database(tmp_path), Schedule(MOD), [1.0])
+    with pytest.raises(tc.DatabaseError, match="not made by our rules"):
+        tc.explain(FUNC, A100, database)

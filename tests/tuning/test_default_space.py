@@ -51,3 +51,10 @@ def test_tuning_in_the_default_space(tmp_path):
     database = tune(conv.prim_func(), tmp_path, trials=2, space="post-order-apply", strategy="replay-trace")
     assert [entry.kind for entry in database.entries()] == ["estimated"] * 2
     assert check(conv, sch=tc.schedule(conv.prim_func(), A100, database)).matrix_macs > 0
+
+
+def test_target_with_a_lower_limit_keeps_its_instructions(caplog):
+    target = tc.target({"kind": "cuda", "arch": "sm_80", "max_shared_memory_per_block": 65536})
+    (sch,) = candidates(small(in_channels=64).prim_func(), target, count=1)
+    assert "m16n8k16" in str(sch.trace)
+    assert "assumes sm_80 with 48 KB" in caplog.text

@@ -148,3 +148,11 @@ def test_bad_option_is_named_and_makes_no_folder(tmp_path, name, value):
 def test_insisting_on_measurement_without_a_gpu_fails(tmp_path, no_gpu):
     with pytest.raises(tc.DeviceError, match="measure is True, but no NVIDIA driver"):
         tc.tune_options(A100, tmp_path, measure=True)
+
+
+def test_context_for_another_target_is_refused(tmp_path):
+    options = tc.tune_options(A100, tmp_path)
+    del options["space"], options["strategy"]
+    task = tc.tune_context(small().prim_func(), T4)
+    with pytest.raises(tc.ArgumentError, match=r"target is nvidia-t4.*made for nvidia-a100"):
+        ms.tune_tasks(tasks=[task], task_weights=[1], max_trials_global=1, **options)

@@ -5,6 +5,8 @@ import os
 import signal
 
 import pytest
+from tvm.ir.utils import derived_object
+from tvm.s_tir import meta_schedule as ms
 
 import fake_driver
 import tir_conv as tc
@@ -77,3 +79,26 @@ def test_gpu_runner_times_only_candidates_that_are_right(tmp_path, monkeypatch):
     assert [entry.kind for entry in database.entries()] == ["failed", "measured", "measured"]
     assert tc.explain(conv.prim_func(), A100, database).seconds == fake_driver.LAUNCH_MILLISECONDS / 1e3
     assert "wrong result: y[0, 0, 0, 0] is nan" in "".join(log.read_text() for log in tmp_path.glob("logs/*"))
+
+
+def test_callers_own_runner_measures_what_was_estimated_and_then_resumes(tmp_path):
+    @derived_object
+    class Timer(ms.runner.PyRunner):
+        def run(self, inputs):
+            return [runners._finished([1e-3]) for _ in inputs]
+
+    func = small().prim_func()
+    tune(func, tmp_path, trials=2)
+    for _ in range(2):
+        entries = tune(func, tmp_path, trials=3, runner=Timer()).entries()
+    measured, estimated = (
+        [e.choice for e in entries if e.kind == kind] for kind in ("measured", "estimated")
+    )
+    assert len(set(measured)) == len(measured) == 6
+    assert set(measured) & set(estimated)
+
+
+def test_run_in_which_every_trial_fails_says_why(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(builder, "_build", lambda *_: 1 / 0)
+    tune(small().prim_func(), tmp_path, trials=1)
+    assert "all 1 trials failed, the first with: ZeroDivisionError" in caplog.text

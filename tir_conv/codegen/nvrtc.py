@@ -73,6 +73,7 @@ def _common_options() -> tuple[str, ...]:
         f"-I{include}",
         f"-I{include}/cccl",
         "--ptxas-options=-v",
+        "--no-cache",  # the register count comes from ptxas's log, so ptxas has to run
         # Parsing the CUDA headers is most of a compilation, so do it once a process.
         "-pch",
         f"--pch-dir={headers}",

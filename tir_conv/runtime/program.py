@@ -31,7 +31,11 @@ def save(program: Program, path: str | os.PathLike[str]) -> None:
     """The folder appears whole or not at all. It may replace a saved kernel, and nothing else."""
     folder = as_path("path", path).resolve()
     try:
-        if folder.exists() and not (folder.is_dir() and set(os.listdir(folder)) <= {MANIFEST, *_FILES}):
+        if folder.exists() and folder.samefile(os.curdir):
+            raise ArgumentError(
+                "path is the working directory, which saving would replace: name a new folder"
+            )
+        if folder.exists() and not _can_be_replaced(folder):
             raise ArgumentError(f"path {str(folder)!r} exists and holds something other than a saved kernel")
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".tir_conv-") as scratch:
@@ -66,6 +70,17 @@ def as_path(name: str, path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
         raise ArgumentError(f"{name} must be the path of a folder, not {path!r}")
     return Path(path)
+
+
+def _can_be_replaced(folder: Path) -> bool:
+    """Whether it is empty, or has a manifest and no file but those that the manifest lists."""
+    try:
+        if not (entries := list(folder.iterdir())):
+            return True
+        listed = {MANIFEST, *json.loads((folder / MANIFEST).read_bytes())["sha256"]}
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError):
+        return False
+    return all(entry.is_file() and entry.name in listed for entry in entries)
 
 
 def _write(program: Program, folder: Path) -> None:

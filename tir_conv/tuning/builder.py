@@ -42,6 +42,7 @@ class Builder(ms.builder.PyBuilder):
     def _trace_back(self, scheduled: ir.IRModule) -> Candidate:
         """The workload and tilings behind a module, which the runner will need."""
         if scheduled in PROPOSED:
+            self._session.check_device(PROPOSED[scheduled].problem.device)
             return PROPOSED.pop(scheduled)
         for task in self._scheduler.tasks_:
             for candidate in task.measure_candidates or ():

@@ -111,6 +111,8 @@ class Database(ms.database.PyDatabase):
     def _best(self, mod: ir.IRModule, target: Target) -> Entry | None:
         is_ours = self._key(target) == self._key(self._target)
         entries = matching(_for_target(self.entries(), self._target if is_ours else target), mod)
+        if not entries and (others := other_targets(self.entries(), mod)):
+            say_once(f"{self.folder} has no record for the target asked for{others}")
         return next(iter(records.best_first(entries)), None)
 
     def _key(self, target: Target | None) -> Hashable:
@@ -120,9 +122,10 @@ class Database(ms.database.PyDatabase):
         lines = [
             line for file in (self._measured, self._estimated) for line in file.read() if line is not None
         ]
-        if not all(map(_is_record, lines)):
+        whole = list(filter(records.is_record, lines))
+        if len(whole) < len(lines):
             say_once(f"some lines in {self.folder} are not tuning records, and are skipped")
-        return list(filter(_is_record, lines))
+        return whole
 
     def _workloads(self) -> dict[int, tuple[Workload, int]]:
         """Each workload and its hash, by line number."""
@@ -196,12 +199,32 @@ def all_entries(database: ms.Database, target: Target | None) -> list[Entry]:
     if isinstance(ours := identity.original(database), Database):
         entries = ours.entries()  # without replaying every trace
     elif isinstance(database, ms.database.UnionDatabase | ms.database.OrderedUnionDatabase):
-        return [entry for each in database.databases for entry in all_entries(each, target)]
+        return _union(database, target)
+    elif isinstance(database, ms.database.ScheduleFnDatabase):
+        raise ArgumentError("database must hold records, and a ScheduleFnDatabase has none")
     else:
         entries = [
             Entry(record.workload, records.to_json(record)) for record in database.get_all_tuning_records()
         ]
     return _for_target(entries, target)
+
+
+def other_targets(entries: Sequence[Entry], mod: ir.IRModule) -> str:
+    """For a message. Most of TVM's tags give one and the same `Target`, which is the likely mistake."""
+    names = sorted({str(entry.target_key()) for entry in matching(entries, mod)})
+    advice = "A plain Target forgets its chip, so tune and ask with tir_conv.target(tag)"
+    return f"; it has some for {' and '.join(names)}. {advice}" if names else ""
+
+
+def _union(database: ms.Database, target: Target | None) -> list[Entry]:
+    """In an ordered one, the first member that knows a workload answers for it."""
+    is_ordered = isinstance(database, ms.database.OrderedUnionDatabase)
+    found: list[Entry] = []
+    for member in database.databases:
+        entries = all_entries(member, target)
+        known = {w for w in {entry.workload for entry in entries} if is_ordered and matching(found, w.mod)}
+        found += [entry for entry in entries if entry.workload not in known]
+    return found
 
 
 def _for_target(entries: list[Entry], target: Target | None) -> list[Entry]:
@@ -224,13 +247,6 @@ def matching(entries: Sequence[Entry], mod: ir.IRModule) -> list[Entry]:
 def _as_stored(mod: ir.IRModule) -> ir.IRModule:
     found = list(mod.functions.values())
     return functions.as_stored(found[0]) if len(found) == 1 and isinstance(found[0], tirx.PrimFunc) else mod
-
-
-def _is_record(line: Any) -> bool:
-    match line:
-        case [int(), [[list(), list()], list() | None as times, _, _]]:
-            return all(isinstance(time, int | float) for time in times or ())
-    return False
 
 
 def _by_kind_then_time(entry: Entry) -> tuple[int, float]:

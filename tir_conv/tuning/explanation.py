@@ -8,6 +8,7 @@ from tvm.s_tir import meta_schedule as ms
 
 from tir_conv import targets
 from tir_conv.devices import Device
+from tir_conv.errors import DatabaseError
 from tir_conv.rules.matrix_tilings import MatrixTiling
 from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS, Convolution
 from tir_conv.rules.tiling import Declined, Tiling
@@ -71,11 +72,12 @@ def explain(
     """Takes the same arguments as `schedule`."""
     request = Request.checked(func, target, database, max_extra_flops, batch)
     problem, entry = request.problem(), request.entry
+    if entry and len(entry.choice) != len(problem.convolutions):
+        raise DatabaseError("database's best record was not made by our rules, so only its trace explains it")
     choice = request.choose(problem)
+    pairs = zip(problem.convolutions, choice, strict=True)
     return Explanation(
-        blocks=[
-            _report(c, problem.device, tiling) for c, tiling in zip(problem.convolutions, choice, strict=True)
-        ],
+        blocks=[_report(conv, problem.device, tiling) for conv, tiling in pairs],
         seconds=entry.seconds if entry else ranking.estimate_choice(problem, choice),
         kind=entry.kind if entry else "estimated",
         flops=sum(conv.gemm.flops for conv in problem.convolutions),

@@ -33,14 +33,16 @@ def annotate(func: Function) -> Function:
 def specialize(func: tirx.PrimFunc | ir.IRModule, batch: int = 1) -> tirx.PrimFunc:
     """`func` at a fixed batch, for `ms.tune_tir`. `schedule` finds the records from the symbolic function."""
     func, batch = tir.only_function("func", func), arguments.integer("batch", batch)
-    if symbolic_batch(func) is None:
-        return func
-    say_once("func is tuned at a fixed batch; tir_conv.schedule on the symbolic function serves any batch")
+    if symbolic_batch(func) is not None:
+        say_once("func is tuned at one batch; tir_conv.schedule on the symbolic function serves any batch")
     return at_batch(func, batch)
 
 
 def at_batch(func: tirx.PrimFunc, batch: int) -> tirx.PrimFunc:
-    var = symbolic_batch(func)
+    if (var := symbolic_batch(func)) is None:
+        if batch != 1:
+            say_once(f"batch={batch} is ignored for a function whose batch is not symbolic")
+        return func
     param = next(param for param in tir.tensors(func) if tir.uses(param.shape, var))
     shape = [tir.substitute(size, {var: batch}) for size in param.shape]
     fixed = func.specialize({param: tirx.decl_buffer(shape, param.dtype, param.name)})

@@ -3,7 +3,7 @@
 import itertools
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from tir_conv.devices import Device
 from tir_conv.rules.problem import Convolution, Problem
@@ -16,7 +16,7 @@ Choice = tuple[Tiling, ...]  # one tiling for each convolution of a function
 TIE = 1.05
 WASTE_STEP = 0.15  # smaller differences in extra work are a tie again
 # Waste is counted and time only estimated, so a tiling that wastes little may look this much slower.
-LITTLE_WASTE, MODEL_ERROR = 0.3, 1.15
+LITTLE_WASTE, MODEL_ERROR = 0.3, 1.2
 SKETCHES = 24  # in a design space; the search is not limited to them
 
 
@@ -47,6 +47,15 @@ def favourite(conv: Convolution, ranking: Sequence[tuple[float, Tiling]]) -> Til
     field = [pair for pair in close if pair[1].extra_work(conv.gemm) <= LITTLE_WASTE] or close
     tied = [tiling for seconds, tiling in field if seconds <= TIE * field[0][0]]
     return min(tied, key=lambda tiling: math.floor(tiling.extra_work(conv.gemm) / WASTE_STEP))
+
+
+def best_choice(problem: Problem, failed: Collection[Choice] = ()) -> Choice:
+    """The model's pick, which is never one that is known to fail while there is another."""
+    picks = []
+    for i, conv in enumerate(problem.convolutions):
+        field, suspects = ranked(conv, problem.device), {choice[i].sketch for choice in failed}
+        picks.append(favourite(conv, [pair for pair in field if pair[1].sketch not in suspects] or field))
+    return tuple(picks)
 
 
 def varied_sketches(conv: Convolution, device: Device) -> list[Tiling]:

@@ -15,6 +15,8 @@ from tvm.target import Target
 
 from tir_conv import targets
 from tir_conv.errors import TVM_ERRORS, ArgumentError, DatabaseError, cause_of
+from tir_conv.rules.problem import tilings_in
+from tir_conv.tuning.ranking import Choice
 
 Kind = Literal["measured", "estimated", "failed"]
 
@@ -49,6 +51,11 @@ class Entry:
     def trace(self) -> Any:
         return self.data[0]
 
+    @functools.cached_property
+    def choice(self) -> Choice:
+        """Empty if our rules did not make the trace."""
+        return tuple(tilings_in(self.trace))
+
     @property
     def kind(self) -> Kind:
         return kind_of(self.data[1] or ())
@@ -79,12 +86,32 @@ def to_json(record: ms.database.TuningRecord) -> list[Any]:
 
 
 def best_first(entries: Iterable[Entry]) -> list[Entry]:
-    """The measured entries by time, or the estimated ones if nothing was measured."""
+    """The measured entries by time, or if nothing was measured the estimated ones that never failed."""
     entries = list(entries)
+    failed = failed_choices(entries)
+    entries = [entry for entry in entries if entry.kind != "estimated" or entry.choice not in failed]
     for kind in ("measured", "estimated"):
         if found := [entry for entry in entries if entry.kind == kind]:
             return sorted(found, key=lambda entry: entry.seconds)
     return []
+
+
+def failed_choices(entries: Iterable[Entry]) -> set[Choice]:
+    return {entry.choice for entry in entries if entry.kind == "failed" and entry.choice}
+
+
+def is_record(line: Any) -> bool:
+    """Whether a line of a records file has the shape of one."""
+    match line:
+        case [int(), [[list(), list()] as trace, list() | None as times, _, _]]:
+            try:
+                tilings_in(trace)
+            except DatabaseError:  # of a later version, which is said if the record is used
+                pass
+            except TVM_ERRORS:
+                return False
+            return all(isinstance(time, int | float) and 0 < time < math.inf for time in times or ())
+    return False
 
 
 def target_key(target: Target, named: Target | None = None) -> Hashable:

@@ -25,16 +25,16 @@ def register() -> None:
     for instruction in cuda.ALL:
         tensor_intrins.register(instruction)
     # TVM does not tell a rule its target, but does look it up by the target's keys.
-    for key, chip in [("cuda", None), *((chip.name, chip) for chip in devices.CHIPS)]:
+    for key in ("cuda", *devices.ARCHS, *(chip.name for chip in devices.CHIPS)):
         name = f"s_tir.meta_schedule.{key}.{annotations.RULE_NAME}"
-        tvm_ffi.register_global_func(name, functools.partial(_rule, chip), override=True)
+        tvm_ffi.register_global_func(name, functools.partial(_rule, key), override=True)
 
 
-def _rule(chip: devices.Chip | None, sch: Schedule, block: SBlockRV) -> list[Schedule]:
+def _rule(key: str, sch: Schedule, block: SBlockRV) -> list[Schedule]:
     """What MetaSchedule's default space calls for an annotated block."""
     with problem.readable_errors():
         refusals.check_tensors(sch.mod[sch.func_working_on])
-        device = targets.device_of(f"nvidia/{chip.name}") if chip else _assumed_device(sch, block)
+        device = _device(key, sch, block)
         if not normal_form.is_normal(sch.mod[sch.func_working_on], sch.get(block)):
             say_once("a convolution that computes inside its product is not tiled: call tir_conv.annotate")
             plain.bind_fused(sch, block, device.threads_per_block)
@@ -55,13 +55,17 @@ def _share_of_sketches(sch: Schedule) -> int:
     return int(SKETCHES ** (1 / (waiting + done)))
 
 
-def _assumed_device(sch: Schedule, block: SBlockRV) -> devices.Device:
-    """The target in scope, or else what every GPU that has the block's types can run."""
+def _device(key: str, sch: Schedule, block: SBlockRV) -> devices.Device:
+    """The key's chip, the target in scope, or else what any GPU that the two leave possible can run."""
+    if key != "cuda" and key not in devices.ARCHS:
+        return targets.device_of(f"nvidia/{key}")
     if (current := Target.current(allow_none=True)) is not None:
         return targets.device_of(current)
     version = max(devices.oldest_version_with(str(region.source.dtype)) for region in sch.get(block).reads)
+    arch = key if key in devices.ARCHS else f"sm_{version}"
+    say_once(f"the default space assumes {arch} with 48 KB; `with tir_conv.target(...):` tells it the truth")
     limit = {"max_shared_memory_per_block": targets.STOCK_SHARED_BYTES}
-    return targets.device_of({"kind": "cuda", "arch": f"sm_{version}"} | limit)
+    return targets.device_of({"kind": "cuda", "arch": arch} | limit)
 
 
 def _let_errors_through() -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule as ms
 
-from tir_conv.errors import DeviceError
+from tir_conv.errors import TVM_ERRORS, CompileError, DeviceError, cause_of
 from tir_conv.notices import warn_no_gpu
 from tir_conv.runtime import arrays, cuda, program
 from tir_conv.tuning import checking, ranking, records
@@ -50,7 +50,11 @@ class GpuRunner(ms.runner.PyRunner):
 
     def _measure(self, path: str) -> list[float] | Failure:
         candidate = self._session.take_built(path)
-        return self._worker.map(_check_and_time, [(path, self._example(candidate.problem.mod))])[0]
+        try:
+            example = self._example(candidate.problem.mod)
+        except TVM_ERRORS as error:
+            raise CompileError(f"func cannot run on the CPU to check candidates: {cause_of(error)}") from None
+        return self._worker.map(_check_and_time, [(path, example)])[0]
 
 
 def _check_and_time(path: str, example: Sequence[np.ndarray]) -> list[float]:

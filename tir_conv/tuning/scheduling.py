@@ -1,5 +1,7 @@
 """`schedule`: the best record of a database, or else the cost model's pick."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +10,12 @@ from tvm.s_tir import Schedule
 from tvm.s_tir import meta_schedule as ms
 from tvm.target import Target
 
-from tir_conv import targets
+from tir_conv import targets, tir
 from tir_conv.notices import say_once
-from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS, Problem, tilings_in
+from tir_conv.rules import normal_form
+from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS, Problem
 from tir_conv.tuning import functions, ranking, records
-from tir_conv.tuning.database import all_entries, matching
+from tir_conv.tuning.database import all_entries, matching, other_targets
 from tir_conv.tuning.records import Entry
 from tir_conv.tuning.registry import register
 from tir_conv.workloads import arguments
@@ -40,29 +43,30 @@ def schedule(
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments that `schedule` and `explain` share, and the record that answers them."""
+    """The arguments that `schedule` and `explain` share, and the records that answer them."""
 
     mod: ir.IRModule
     target: Target
     max_extra_flops: float
     batch: int
-    entry: Entry | None
+    entries: Sequence[Entry]
 
     @staticmethod
     def checked(func: Any, target: Any, database: Any, max_extra_flops: Any, batch: Any) -> "Request":
         register()
         mod, target = functions.workload(func), targets.target(target)
         max_extra_flops = arguments.non_negative("max_extra_flops", max_extra_flops)
-        batch = None if batch is None else arguments.integer("batch", batch)
-        if batch and functions.symbolic_batch(mod["main"]) is not None:
-            functions.at_batch(mod["main"], batch)  # refuses one that is past the size limit
-        entry, tuned_batch = (None, None) if database is None else _best_entry(database, mod, target, batch)
-        if database is not None and entry is None:
-            model = target.attrs["model"]
-            say_once(
-                f"the database has no record of a function for {model}, so the cost model chooses for it"
-            )
-        return Request(mod, target, max_extra_flops, tuned_batch or batch or 1, entry)
+        if batch is not None:
+            functions.at_batch(mod["main"], batch := arguments.integer("batch", batch))  # which checks it
+        entries, tuned_batch = ([], None) if database is None else _entries(database, mod, target, batch)
+        request = Request(mod, target, max_extra_flops, tuned_batch or batch or 1, entries)
+        if database is not None and request.entry is None:
+            request._report_miss(database)
+        return request
+
+    @functools.cached_property
+    def entry(self) -> Entry | None:
+        return next(iter(records.best_first(self.entries)), None)
 
     @property
     def is_symbolic(self) -> bool:
@@ -73,24 +77,37 @@ class Request:
 
     def choose(self, problem: Problem) -> ranking.Choice:
         """A trace is tied to its batch, so for a symbolic one the record's tilings are applied afresh."""
-        tuned = tilings_in(self.entry.trace) if self.entry else []
-        if len(tuned) != len(problem.convolutions):
-            return tuple(
-                ranking.favourite(c, ranking.ranked(c, problem.device)) for c in problem.convolutions
-            )
-        pairs = zip(problem.convolutions, tuned, strict=True)
+        if self.entry is None:
+            return ranking.best_choice(problem, records.failed_choices(self.entries))
+        pairs = zip(problem.convolutions, self.entry.choice, strict=True)
         return tuple(ranking.with_legal_knobs(conv, problem.device, each, each.knobs) for conv, each in pairs)
 
+    def _report_miss(self, database: ms.Database) -> None:
+        shapes = ", ".join(f"{each.name}{list(each.shape)}" for each in tir.tensors(self.mod["main"]))
+        why = (
+            f"; all {len(self.entries)} trials failed, as the tuning logs tell"
+            if self.entries
+            else other_targets(all_entries(database, None), self.mod)
+        )
+        model = self.target.attrs["model"]
+        say_once(f"the cost model chooses for ({shapes}), as the database has no record for {model}{why}")
 
-def _best_entry(
+
+def _entries(
     database: ms.Database, mod: ir.IRModule, target: Target, batch: int | None
-) -> tuple[Entry | None, int | None]:
-    """The entry, and for a symbolic function the batch that it was tuned at."""
+) -> tuple[list[Entry], int | None]:
+    """The function's entries, and for a symbolic one the batch that they were tuned at."""
     entries, func = all_entries(database, target), mod["main"]
     if functions.symbolic_batch(func) is None:
-        return next(iter(records.best_first(matching(entries, mod))), None), None
-    found = []
+        return matching(entries, mod), None
+    count, found = len(normal_form.convolutions(func)), []
     for size in [batch] if batch else functions.batches_like(func, {entry.workload for entry in entries}):
-        fixed = functions.as_stored(functions.at_batch(func, size))
-        found += [(entry, size) for entry in records.best_first(matching(entries, fixed))[:1]]
-    return max(found, key=lambda pair: (pair[0].kind == "measured", pair[1]), default=(None, None))
+        fixed = matching(entries, functions.as_stored(functions.at_batch(func, size)))
+        if usable := [entry for entry in fixed if len(entry.choice) == count]:
+            found.append((usable, size))
+
+    def rank(pair: tuple[list[Entry], int]) -> tuple[bool, bool, int]:
+        kinds = {entry.kind for entry in records.best_first(pair[0])}
+        return "measured" in kinds, bool(kinds), pair[1]
+
+    return max(found, key=rank, default=([], None))

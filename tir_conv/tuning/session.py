@@ -10,6 +10,7 @@ from tvm.s_tir import meta_schedule as ms
 from tvm.target import Target
 
 from tir_conv import targets
+from tir_conv.devices import Device
 from tir_conv.errors import ArgumentError
 from tir_conv.rules.problem import Problem, tilings_in
 from tir_conv.tuning import functions
@@ -35,7 +36,9 @@ class Session:
         self._lock = threading.Lock()  # stock search calls mutators from several threads
 
     def check_target(self, context: ms.TuneContext) -> None:
-        theirs = targets.device_of(targets.with_lost_name(context.target, self.target))
+        self.check_device(targets.device_of(targets.with_lost_name(context.target, self.target)))
+
+    def check_device(self, theirs: Device) -> None:
         if theirs != self.device:
             raise ArgumentError(f"target is {theirs}, but the tuning options were made for {self.device}")
 

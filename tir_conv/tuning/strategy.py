@@ -6,12 +6,13 @@ from typing import Any
 from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule as ms
 
+from tir_conv.notices import logger
 from tir_conv.rules.problem import tilings_in
 from tir_conv.tuning import identity
 from tir_conv.tuning.database import entries_of
 from tir_conv.tuning.evolution import Evolution
 from tir_conv.tuning.ranking import Choice
-from tir_conv.tuning.records import Kind
+from tir_conv.tuning.records import Kind, kind_of
 from tir_conv.tuning.session import PROPOSED, Candidate, Session
 from tir_conv.tuning.space import AnalyticalModel
 
@@ -21,7 +22,11 @@ MAX_BATCH = 16
 
 @derived_object
 class Strategy(ms.search_strategy.PySearchStrategy):
-    """`kind` is that of the runner's results. Records of the other kind do not count as tried."""
+    """An estimated record counts as tried only if the runner estimates too.
+
+    The runner may be the caller's own, so one trial finds that out. `kind` is a guess for when the
+    records leave nothing new to try.
+    """
 
     def __init__(self, session: Session, kind: Kind) -> None:
         self._session, self._kind = session, kind
@@ -43,14 +48,18 @@ class Strategy(ms.search_strategy.PySearchStrategy):
         self._problem = self._session.problem(self._mod)
         is_ours = cost_model is None or isinstance(identity.original(cost_model), AnalyticalModel)
         self._other_model = None if is_ours else cost_model
-        self._evolution = Evolution(self._problem, self._seed)
-        for entry in [] if database is None else entries_of(database, self._mod, self._session.target):
-            choice = tuple(tilings_in(entry.trace))
-            if entry.kind == self._kind and len(choice) == len(self._problem.convolutions):
-                self._evolution.report(choice, entry.seconds)
+        entries = [] if database is None else entries_of(database, self._mod, self._session.target)
+        self._entries = [entry for entry in entries if len(entry.choice) == len(self._problem.convolutions)]
+        self._is_probing = any(entry.kind == "estimated" for entry in self._entries)
+        self._resume("estimated" if self._is_probing else "measured")
+        if self._is_probing and not self._evolution.propose(1):
+            self._is_probing = False
+            self._resume(self._kind)
+        self._errors: list[str] = []
+        self._has_result = False
 
     def generate_measure_candidates(self) -> list[ms.MeasureCandidate] | None:
-        count = min(self._batch, self._remaining)
+        count = min(1 if self._is_probing else self._batch, self._remaining)
         while count > 0 and (
             choices := self._evolution.propose(count if self._other_model is None else 2 * count)
         ):
@@ -67,15 +76,32 @@ class Strategy(ms.search_strategy.PySearchStrategy):
     def notify_runner_results(self, candidates: list[ms.MeasureCandidate], results: list[Any]) -> None:
         for candidate, result in zip(candidates, results, strict=True):
             PROPOSED.pop(candidate.sch.mod, None)  # another builder leaves it there
-            if result.run_secs:
-                choice = tuple(tilings_in(candidate.sch.trace.as_json()))
-                self._evolution.report(choice, statistics.fmean(map(float, result.run_secs)))
+            if not result.run_secs:
+                self._errors.append(str(result.error_msg))
+                continue
+            times = [float(time) for time in result.run_secs]
+            if self._is_probing and kind_of(times) == "measured":
+                self._resume("measured")
+            self._is_probing, self._has_result = False, True
+            self._evolution.report(tuple(tilings_in(candidate.sch.trace.as_json())), statistics.fmean(times))
 
     def post_tuning(self) -> None:
         self._remaining = 0
+        if self._errors and not self._has_result:
+            logger.warning(
+                "tir_conv: all %d trials failed, the first with: %s", len(self._errors), self._errors[0]
+            )
 
     def clone(self) -> ms.SearchStrategy:
         return Strategy(self._session, self._kind)
+
+    def _resume(self, kind: Kind) -> None:
+        self._evolution = Evolution(self._problem, self._seed)
+        for entry in self._entries:
+            if entry.kind == kind:
+                self._evolution.report(entry.choice, entry.seconds)
+            elif entry.kind == "measured":
+                self._evolution.mark_tried(entry.choice)
 
     def _candidate(self, choice: Choice) -> ms.MeasureCandidate | None:
         sch = self._problem.schedule(choice)

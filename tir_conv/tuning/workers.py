@@ -53,19 +53,19 @@ class _Worker:
     def __init__(self, timeout: float) -> None:
         self._process, self._timeout = PopenWorker(), timeout
         self._pid: int | None = None
+        self._was_killed = False
 
     def run(self, function: Callable[..., Any], job: Sequence[Any]) -> Any:
-        alarm = threading.Timer(self._timeout, self.kill)
+        alarm, self._was_killed = threading.Timer(self._timeout, self.kill), False
         try:
             if self._pid is None or not self._process.is_alive():
                 self._process.kill()
                 self._pid = self._call(os.getpid)  # starting up does not count against the job
             alarm.start()
-            result = self._call(_catching, function, *job)
+            result = Failure("interrupted") if self._was_killed else self._call(_catching, function, *job)
         except (ChildProcessError, EOFError):
-            result = Failure(
-                f"timed out after {self._timeout:g} s" if self._pid is None else "the worker crashed"
-            )
+            timed_out = f"timed out after {self._timeout:g} s"
+            result = Failure(timed_out if self._was_killed else "the worker crashed")
         finally:
             alarm.cancel()
         if isinstance(result, Failure):  # a CUDA error leaves its process unusable
@@ -74,7 +74,7 @@ class _Worker:
         return result
 
     def kill(self) -> None:
-        pid, self._pid = self._pid, None
+        pid, self._pid, self._was_killed = self._pid, None, True
         if pid is not None and self._process.is_alive():
             os.kill(pid, signal.SIGKILL)
 

@@ -218,7 +218,9 @@ class Convolution:
                 arguments.choice("activation", self.activation, INTEGER_ACTIVATIONS, " for integers")
 
     def _check_sizes(self) -> None:
-        reach = [w.size + (w.span - 1) // w.stride if self.transposed else w.padded_size for w in self.windows]
+        reach = [
+            w.size + (w.span - 1) // w.stride if self.transposed else w.padded_size for w in self.windows
+        ]
         images = self._fixed_batch
         check_size("the padded input (batch, height, width, in_channels)", (images, *reach, self.in_channels))
         check_size("the weight (kernel, in_channels, out_channels)", tuple(self.weight_sizes.values()))

@@ -1,0 +1,105 @@
+"""One 1-D convolution, with its conditions and neighbours written in many ways."""
+
+import textwrap
+
+import pytest
+import tvm
+from tvm import te, topi
+
+import tir_conv as tc
+from support import A100, check_function
+
+PLAIN = "y[p, o] += x[p + r, c] * w[r, c, o]"
+INSIDE = "p + r >= 1 and p + r < 33"
+
+
+def function(statement=PLAIN, before="", after="", x="(34, 16), 'float16'", start="T.float16(0)"):
+    return tvm.script.from_source(f"""
+@T.prim_func(s_tir=True)
+def main(x: T.Buffer({x}), w: T.Buffer((3, 16, 16), "float16"), y: T.Buffer((32, 16), "float16")):
+{textwrap.indent(before, " " * 4)}
+    for i, j, k, l in T.grid(32, 16, 3, 16):
+        with T.sblock("conv"):
+            p, o, r, c = T.axis.remap("SSRR", [i, j, k, l])
+            with T.init():
+                y[p, o] = {start}
+{textwrap.indent(statement, " " * 12)}
+{textwrap.indent(after, " " * 4)}
+""")
+
+
+def each(statement, rows=32):
+    return f"""
+for i, j in T.grid({rows}, 16):
+    with T.sblock("each{rows}"):
+        p, o = T.axis.remap("SS", [i, j])
+        {statement}
+"""
+
+
+PADDED = "t = T.sblock_alloc_buffer((36, 16), 'float16')" + each("t[p, o] = T.float16(0)", 36)
+
+ONE_LAUNCH = {
+    "nested_ifs": {
+        "statement": "if p + r >= 1:\n  if p + r < 33:\n    y[p, o] += x[p + r - 1, c] * w[r, c, o]"
+    },
+    "zero_point": {"statement": f"if {INSIDE}: y[p, o] += (x[p + r - 1, c] - T.float16(3)) * w[r, c, o]"},
+    "two_guards": {
+        "statement": f"if {INSIDE}: y[p, o] += (x[p + r - 1, c] - T.float16(3))"
+        " * T.if_then_else(o < 12, w[r, c, o], T.float16(0))"
+    },
+    "guard_on_each_factor": {"statement": f"if {INSIDE} and r <= o % 3: {PLAIN}"},
+    "zero_first": {
+        "statement": "y[p, o] += T.if_then_else(p + r < 1 or p + r > 32, T.float16(0), x[p + r - 1, c] * w[r, c, o])"
+    },
+    "named_index": {"statement": "h: T.let = p + r\ny[p, o] += x[h, c] * w[r, c, o]"},
+    "relu_in_place": {"after": each("y[p, o] = T.max(y[p, o], T.float16(0))")},
+    "part_overwritten": {"after": each("y[p + 4, o] = y[p + 4, o] + T.float16(1)", 8)},
+    "zeroed_then_copied": {
+        "before": PADDED + each("t[p + 1, o] = x[p, o]", 34),
+        "statement": PLAIN.replace("x[", "t["),
+    },
+}
+
+
+@pytest.mark.parametrize("name", ONE_LAUNCH)
+def test_runs_on_matrix_units_in_one_launch(name):
+    kernel, counted = check_function(function(**ONE_LAUNCH[name]))
+    assert counted.matrix_macs > 0
+    assert len(kernel.program.plan.launches) == 1
+
+
+def test_taps_centred_on_zero_and_constant_weights():
+    x, w = te.placeholder((34, 16), "float16"), topi.full((3, 16, 16), "float16", 2)
+    r, c = te.reduce_axis((-1, 2)), te.reduce_axis((0, 16))
+    y = te.compute((32, 16), lambda p, o: te.sum(x[p + r + 1, c] * w[r + 1, c, o], [r, c]))
+    assert check_function(te.create_prim_func([x, y]))[1].matrix_macs > 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"x": "(34, 16), 'float16', strides=(1, 34)"}, r"x has the strides \[1, 34\]"),
+        ({"x": "(34, 16), 'float16', elem_offset=8"}, "x has an elem_offset"),
+        ({"x": "(34, 16), 'float16', offset_factor=1"}, "x has an elem_offset or offset_factor"),
+        ({"x": "(34, 16), 'int4'"}, "x is of a 4-bit type"),
+        ({"statement": f"if p < o: {PLAIN}"}, "its condition p < o does not belong to one factor"),
+        ({"start": "y[p, o]"}, "it starts from its own output"),
+        ({"after": "for i in range(32): y[i, 0] = T.float16(1)"}, "a statement outside any block"),
+        ({"after": each("y[p * 2, o] = T.float16(1)", 16)}, "y is written by several blocks"),
+    ],
+)
+def test_what_cannot_be_scheduled_is_refused_with_its_cause(changes, message):
+    with pytest.raises(tc.ScheduleError, match=message):
+        tc.schedule(tc.annotate(function(**changes)), A100)
+
+
+def test_compact_strides_are_accepted():
+    check_function(function(x="(34, 16), 'float16', strides=(16, 1)"))
+
+
+def test_oversized_sum_is_refused_though_no_parameter_is():
+    x, w = te.placeholder((1, 8192, 8192, 8), "float16"), te.placeholder((3, 3, 8, 64), "float16")
+    y = topi.sum(topi.nn.conv2d_nhwc(x, w, 1, 1, 1, "float32"), (1, 2))
+    with pytest.raises(tc.ArgumentError, match="has 4,294,967,296 elements"):
+        tc.schedule(tc.annotate(te.create_prim_func([x, w, y])), A100)
