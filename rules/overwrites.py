@@ -3,7 +3,7 @@
 A ReLU in place becomes a consumer, and a copy into a zeroed buffer becomes padding.
 """
 
-from tvm import s_tir, sym, tirx
+from tvm import ir, s_tir, sym, tirx
 
 from tir_conv import tir
 
@@ -67,7 +67,11 @@ def _writing_everywhere(block: s_tir.SBlock, earlier: tirx.Buffer) -> s_tir.SBlo
         values[axis.var] = var - start
         if not sym.Analyzer().can_prove_equal(axis.dom.extent, size):
             inside += [var >= start, var < start + axis.dom.extent]
-    value = tir.substitute(block.body.value, values)
+    value = tir.rewrite(
+        tir.substitute(block.body.value, values),
+        ir.TensorLoad,
+        lambda load: earlier[tuple(at)] if load.source.same_as(earlier) else load,
+    )
     if inside:
         value = tirx.if_then_else(tirx.all(*inside), value, earlier[tuple(at)])
     sizes = [size.astype(tir.dtype_of(var)) for size, var in zip(buffer.shape, at, strict=True)]

@@ -213,7 +213,10 @@ def with_root(func: tirx.PrimFunc, **changes: Any) -> tirx.PrimFunc:
 def elementwise(name: str, at: Sequence[tirx.Var], extents: Sequence[Any], store: tirx.BufferStore) -> Any:
     """A block that runs `store` at every point."""
     axes = [tirx.IterVar((0, n), var, tirx.IterVar.DataPar) for n, var in zip(extents, at, strict=True)]
-    reads = [point(load.source, load.indices) for load in loads(store.value)]
+    found = loads(store.value)
+    # TVM refuses a block that lists one region twice.
+    distinct = [load for i, load in enumerate(found) if not any(same(load, other) for other in found[:i])]
+    reads = [point(load.source, load.indices) for load in distinct]
     return s_tir.SBlock(axes, reads, [point(store.buffer, store.indices)], name, store)
 
 

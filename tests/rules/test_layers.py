@@ -147,7 +147,7 @@ def test_nan_and_infinity_reach_only_the_outputs_that_depend_on_them(conv):
     [
         {"height": 4320, "width": 7680, "in_channels": 64, "out_channels": 3, "layout": "NCHW"},
         {"height": 8192, "width": 8192, "in_channels": 3, "layout": "NCHW", "batch": "n"},
-        {"height": 1024, "width": 1024, "in_channels": 96, "kernel": 1024, "padding": 0, "batch": 17},
+        {"height": 1024, "width": 1024, "in_channels": 80, "kernel": 1024, "padding": 0, "batch": 21},
         {"height": 1, "width": 1, "in_channels": 2**30, "out_channels": 1, "kernel": 1, "padding": 0},
     ],
 )

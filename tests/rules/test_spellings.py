@@ -13,7 +13,7 @@ PLAIN = "y[p, o] += x[p + r, c] * w[r, c, o]"
 INSIDE = "p + r >= 1 and p + r < 33"
 
 
-def function(statement=PLAIN, before="", after="", x="(34, 16), 'float16'", start="T.float16(0)"):
+def function(statement=PLAIN, before="", after="", x="(34, 16), 'float16'", start="T.float16(0)", out="y"):
     return tvm.script.from_source(f"""
 @T.prim_func(s_tir=True)
 def main(x: T.Buffer({x}), w: T.Buffer((3, 16, 16), "float16"), y: T.Buffer((32, 16), "float16")):
@@ -22,8 +22,8 @@ def main(x: T.Buffer({x}), w: T.Buffer((3, 16, 16), "float16"), y: T.Buffer((32,
         with T.sblock("conv"):
             p, o, r, c = T.axis.remap("SSRR", [i, j, k, l])
             with T.init():
-                y[p, o] = {start}
-{textwrap.indent(statement, " " * 12)}
+                {out}[p, o] = {start}
+{textwrap.indent(statement.replace("y[", f"{out}["), " " * 12)}
 {textwrap.indent(after, " " * 4)}
 """)
 
@@ -50,7 +50,8 @@ ONE_LAUNCH = {
     },
     "guard_on_each_factor": {"statement": f"if {INSIDE} and r <= o % 3: {PLAIN}"},
     "zero_first": {
-        "statement": "y[p, o] += T.if_then_else(p + r < 1 or p + r > 32, T.float16(0), x[p + r - 1, c] * w[r, c, o])"
+        "statement": "y[p, o] += T.if_then_else(p + r < 1 or p + r > 32, T.float16(0),"
+        " x[p + r - 1, c] * w[r, c, o])"
     },
     "named_index": {"statement": "h: T.let = p + r\ny[p, o] += x[h, c] * w[r, c, o]"},
     "relu_in_place": {"after": each("y[p, o] = T.max(y[p, o], T.float16(0))")},
@@ -92,6 +93,12 @@ def test_taps_centred_on_zero_and_constant_weights():
 def test_what_cannot_be_scheduled_is_refused_with_its_cause(changes, message):
     with pytest.raises(tc.ScheduleError, match=message):
         tc.schedule(tc.annotate(function(**changes)), A100)
+
+
+@pytest.mark.parametrize("other", ["t[p + 4 - 4, o]", "t[31 - p, o]"])
+def test_consumer_that_reads_the_sums_twice(other):
+    before = "t = T.sblock_alloc_buffer((32, 16), 'float16')"
+    check_function(function(before=before, after=each(f"y[p, o] = t[p, o] + {other}"), out="t"))
 
 
 def test_compact_strides_are_accepted():
