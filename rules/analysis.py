@@ -9,7 +9,6 @@ from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import annotations, tir
 from tir_conv.dtypes import size_of
-from tir_conv.errors import ScheduleError
 from tir_conv.intrinsics.instruction import ROLES, Role
 from tir_conv.intrinsics.tensor_intrins import Form
 from tir_conv.rules import fusion, pattern
@@ -77,14 +76,10 @@ def _classify(
     first, second = (iterators.parts_in(factor) for factor in found.factors)
     summed = [part for part in iterators.variables if iterators.is_summed(part)]
     if any(part not in first or part not in second for part in summed):
-        raise ScheduleError(
-            f"block {conv.name_hint!r} is not a convolution: it sums over an iterator that a factor lacks"
-        )
+        raise pattern.mismatch(conv, "it sums over an iterator that a factor lacks")
     spatial = [part for part in iterators.variables if part not in summed]
     if any(part not in first and part not in second for part in spatial):
-        raise ScheduleError(
-            f"block {conv.name_hint!r} is not a convolution: an output iterator indexes neither factor"
-        )
+        raise pattern.mismatch(conv, "an output iterator indexes neither factor")
     own = [[part for part in spatial if part not in other] for other in (second, first)]
     return [part for part in spatial if part in first and part in second], own, summed
 

@@ -19,7 +19,6 @@ from tir_conv.intrinsics.tensor_intrins import Form
 
 AXES = "gmnk"
 OUTER_AXIS: dict[Role, str] = {"a": "m", "b": "n"}
-VECTOR_BYTES = 16
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def apply(
     loops = _tile_product(sch, view, tiling)
     for role, width in zip(ROLES, widths, strict=False):
         _load_fragments(sch, view, operands[role], loops, role, tiling)
-        _copy_to_shared(sch, view, operands[role], loops, role, device, tiling, width)
+        _copy_to_shared(sch, view, operands[role], role, device, tiling, width)
     _tensorize(sch, view, store, loops, tiling)
     sch.annotate(loops.step, annotations.STAGES, stages)
 
@@ -115,7 +115,6 @@ def _copy_to_shared(
     sch: Schedule,
     view: View,
     operand: Staged,
-    loops: Loops,
     role: Role,
     device: Device,
     tiling: MatrixTiling,

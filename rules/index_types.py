@@ -14,7 +14,7 @@ WIDE = "int64"
 
 _BINARY = (
     *(tirx.Add, tirx.Sub, tirx.Mul, tirx.Div, tirx.Mod, tirx.FloorDiv, tirx.FloorMod, tirx.Min, tirx.Max),
-    *(tirx.LT, tirx.LE, tirx.GT, tirx.GE, tirx.EQ, tirx.NE),
+    *tir.COMPARISONS,
 )
 _HOLDERS = (tirx.Select, ir.Call, ir.Range, tirx.For, tirx.BufferStore, s_tir.SBlockRealize)
 

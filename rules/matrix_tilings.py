@@ -5,11 +5,11 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from tir_conv.devices import Device
+from tir_conv.devices import VECTOR_BYTES, Device
 from tir_conv.dtypes import size_of
 from tir_conv.intrinsics import cuda
 from tir_conv.intrinsics.instruction import ROLES, Instruction, Load, Role
-from tir_conv.rules.gemm import OUTER_AXIS, VECTOR_BYTES, Gemm
+from tir_conv.rules.gemm import OUTER_AXIS, Gemm
 from tir_conv.rules.tiling import Declined, Tiling, dimensions, narrower, powers_of_two
 
 MAX_BLOCK_SIDE = 256

@@ -7,14 +7,12 @@ from collections.abc import Mapping, Sequence
 from tvm import ir, sym, tirx
 
 from tir_conv import tir
+from tir_conv.devices import SECTOR_BYTES, VECTOR_BYTES
 from tir_conv.dtypes import size_of
-from tir_conv.rules.gemm import VECTOR_BYTES, Access, Part
+from tir_conv.rules.gemm import Access, Part
 from tir_conv.rules.pattern import Iterators
 
-SECTOR_BYTES = 32
 WARP = 32
-
-_COMPARISONS = (tirx.LT, tirx.LE, tirx.GT, tirx.GE, tirx.EQ, tirx.NE)
 
 
 class Footprint:
@@ -48,16 +46,16 @@ class Footprint:
             widths={axis: self.width(parts, size_of(dtype)) for axis, parts in axes.items()},
             density={axis: self.density(parts) for axis, parts in axes.items()},
             is_copy=is_copy,
-            conditions=sum(len(tir.find(self._conditions, kind)) for kind in _COMPARISONS),
+            conditions=len(tir.find(self._conditions, tir.COMPARISONS)),
         )
 
     def width(self, parts: Sequence[Part], element_size: int) -> int:
         """The longest vector along the axis that fuses `parts`, as `annotations.VECTOR` defines it."""
         if not parts or self._strides[parts[-1]] != 1 or tir.loads([*self._offsets, *self._conditions]):
             return 1
-        run, offsets, conditions = self._contiguous_run(parts)
+        run, offsets = self._contiguous_run(parts)
         width = math.gcd(run, VECTOR_BYTES // element_size)
-        while width > 1 and not self._moves_together(parts[-1], width, offsets, conditions):
+        while width > 1 and not self._moves_together(parts[-1], width, offsets):
             width //= 2
         return width
 
@@ -79,15 +77,15 @@ class Footprint:
         sizes = [int(size) if isinstance(size, tirx.IntImm) else self._batch for size in buffer.shape]
         return math.prod(sizes) * size_of(str(buffer.dtype))
 
-    def _contiguous_run(self, parts: Sequence[Part]) -> tuple[int, list[tirx.Expr], list[tirx.Expr]]:
+    def _contiguous_run(self, parts: Sequence[Part]) -> tuple[int, list[tirx.Expr]]:
         """Let the last part stand for the parts before it too, as far as they continue it in memory."""
         inner = self._iterators.variables[parts[-1]]
         run = 1 if parts[-1].is_symbolic else parts[-1].extent
-        offsets, conditions = self._offsets, self._conditions
+        offsets = self._offsets
         for part in reversed(parts[:-1]):
             outer = self._iterators.variables[part]
             merged = {outer: 0, inner: outer * run + inner}
-            is_guarded = tir.uses(conditions, outer) or tir.uses(conditions, inner)
+            is_guarded = tir.uses(self._conditions, outer) or tir.uses(self._conditions, inner)
             if (
                 part.is_symbolic
                 or is_guarded
@@ -95,11 +93,9 @@ class Footprint:
             ):
                 break
             run, offsets = run * part.extent, [tir.substitute(offset, {outer: 0}) for offset in offsets]
-        return run, offsets, conditions
+        return run, offsets
 
-    def _moves_together(
-        self, part: Part, width: int, offsets: Sequence[tirx.Expr], conditions: Sequence[tirx.Expr]
-    ) -> bool:
+    def _moves_together(self, part: Part, width: int, offsets: Sequence[tirx.Expr]) -> bool:
         inner = self._iterators.variables[part]
         chunk, lane = tirx.Var("chunk", inner.ty), tirx.Var("lane", inner.ty)
         analyzer = sym.Analyzer()
@@ -112,7 +108,9 @@ class Footprint:
             is_aligned = multiple.coeff % width == 0 and multiple.base % width == 0
             if not (tir.is_zero(step) or (step.same_as(lane) and is_aligned)):
                 return False
-        return not any(tir.uses(analyzer.simplify(tir.substitute(c, any_lane)), lane) for c in conditions)
+        return not any(
+            tir.uses(analyzer.simplify(tir.substitute(c, any_lane)), lane) for c in self._conditions
+        )
 
 
 def _equal(a: tirx.Expr, b: tirx.Expr) -> bool:

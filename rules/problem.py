@@ -113,7 +113,7 @@ def apply(sch: Schedule, block: SBlockRV, gemm: Gemm, device: Device, tiling: Ti
         direct.apply(sch, block, gemm, device, tiling, knobs)
 
 
-def tilings_in(trace: Sequence[Any]) -> list[Tiling]:
+def tilings_in(trace: Sequence[Any]) -> tuple[Tiling, ...]:
     """The tilings that a trace in JSON form applies, without replaying it."""
     steps, decisions = trace[0], {int(index): decision for index, decision in trace[1]}
     tilings, knobs = {}, []
@@ -123,7 +123,7 @@ def tilings_in(trace: Sequence[Any]) -> list[Tiling]:
         elif kind == "Annotate" and attributes[0] == annotations.TILING:
             tilings[int(inputs[0].removeprefix("b"))] = _parse(inputs[1].strip('"')).with_knobs(knobs[-4:])
     # The default space starts from the last block, but a trace numbers blocks in the function's order.
-    return [tilings[number] for number in sorted(tilings)]
+    return tuple(tilings[number] for number in sorted(tilings))
 
 
 @contextlib.contextmanager

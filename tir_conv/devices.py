@@ -5,6 +5,9 @@ from dataclasses import dataclass
 KB = 1024
 MB = 1024 * KB
 
+VECTOR_BYTES = 16  # the widest load or store of one thread
+SECTOR_BYTES = 32  # the least that global memory moves
+
 
 @dataclass(frozen=True)
 class Architecture:

@@ -13,6 +13,8 @@ from tvm.backend.cuda.op import cuda_func_call
 from tir_conv.dtypes import INT4_PER_WORD
 from tir_conv.errors import ArgumentError
 
+COMPARISONS = (tirx.LT, tirx.LE, tirx.GT, tirx.GE, tirx.EQ, tirx.NE)
+
 
 def only_function(name: str, given: Any) -> tirx.PrimFunc:
     """The argument if it is a PrimFunc, or the one PrimFunc of a module."""

@@ -22,9 +22,9 @@ _NO_AUTO_UNROLL = {"tirx.UnrollLoop": {"auto_max_depth": -1}}
 
 
 def lower_module(stock: Callable[[ir.IRModule], ir.IRModule], mod: ir.IRModule, context: Any) -> ir.IRModule:
-    if not any(map(_is_ours, mod.functions.values())):
+    is_ours = [_is_ours(func) for func in mod.functions.values()]
+    if not any(is_ours):
         return stock(mod)
-    is_all_ours = all(map(_is_ours, mod.functions.values()))
     # The stock pipeline's first passes. They cannot run twice: compaction would shrink a ring to a tile.
     opening = [
         s_tir.transform.CanonicalizeLoop(),
@@ -41,7 +41,7 @@ def lower_module(stock: Callable[[ir.IRModule], ir.IRModule], mod: ir.IRModule, 
         if _is_ours(func):
             mod[name] = _lower_function(func)
     disabled = [*context.disabled_pass, *(done.info.name for done in opening)]
-    config = (_NO_AUTO_UNROLL if is_all_ours else {}) | dict(context.config)
+    config = (_NO_AUTO_UNROLL if all(is_ours) else {}) | dict(context.config)
     with tvm.transform.PassContext(
         context.opt_level, list(context.required_pass), disabled, list(context.instruments), config
     ):

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from tvm import ir, sym, tirx
 
 from tir_conv import annotations, tir
+from tir_conv.devices import VECTOR_BYTES
 from tir_conv.dtypes import size_of
-
-VECTOR_BYTES = 16
 
 
 def lower_vectors(body: tirx.Stmt) -> tirx.Stmt:

@@ -6,7 +6,7 @@ Its constants are round figures for recent NVIDIA chips. It has not been fitted 
 import math
 from dataclasses import dataclass
 
-from tir_conv.devices import Device
+from tir_conv.devices import SECTOR_BYTES, Device
 from tir_conv.dtypes import size_of
 from tir_conv.intrinsics.instruction import ROLES
 from tir_conv.rules.direct_tilings import DirectTiling
@@ -108,7 +108,7 @@ def _matrix_work(gemm: Gemm, device: Device, tiling: MatrixTiling) -> Work:
         shared += tile_bytes * max(1, 4 / (width * tile.element_size))
         shared += tiling.warps * side * tiling.block[2] * tile.element_size
         used = operand.density[OUTER_AXIS[role] if tile.load.transposed else "k"]
-        l2 += tile_bytes / min(used, tile.columns * tile.element_size / 32)
+        l2 += tile_bytes / min(used, tile.columns * tile.element_size / SECTOR_BYTES)
     macs = tiling.warps * multiplies * instruction.m * instruction.n * instruction.k
     is_async = all(tiling.is_async(gemm, device, role) for role in ROLES)
     sums = warp_m * warp_n / device.warp_size
@@ -142,7 +142,11 @@ def _direct_work(gemm: Gemm, device: Device, tiling: DirectTiling) -> Work:
         instructions += elements / width * _instructions_per_load(operand)
         instructions += elements * (operand.dtype != gemm.accumulator)
         l1 += warps * elements / width * SHARED_BYTES_PER_CLOCK * _lines_per_load(gemm, tiling, operand)
-        runs = [tile[axis] * operand.element_size / 32 for axis in axes if operand.density.get(axis, 0) > 0.3]
+        runs = [
+            tile[axis] * operand.element_size / SECTOR_BYTES
+            for axis in axes
+            if operand.density.get(axis, 0) > 0.3
+        ]
         l2 += math.prod(tile[axis] for axis in axes) * operand.element_size / min(1, max(runs, default=0.25))
     stores = tiling.outputs / tiling.vectors[2] * _lines_per_load(gemm, tiling, gemm.output)
     return Work(

@@ -110,8 +110,9 @@ class Database(ms.database.PyDatabase):
 
     def _best(self, mod: ir.IRModule, target: Target) -> Entry | None:
         is_ours = self._key(target) == self._key(self._target)
-        entries = matching(_for_target(self.entries(), self._target if is_ours else target), mod)
-        if not entries and (others := other_targets(self.entries(), mod)):
+        stored = self.entries()
+        entries = matching(_for_target(stored, self._target if is_ours else target), mod)
+        if not entries and (others := other_targets(stored, mod)):
             say_once(f"{self.folder} has no record for the target asked for{others}")
         return next(iter(records.best_first(entries)), None)
 

@@ -54,7 +54,7 @@ class Entry:
     @functools.cached_property
     def choice(self) -> Choice:
         """Empty if our rules did not make the trace."""
-        return tuple(tilings_in(self.trace))
+        return tilings_in(self.trace)
 
     @property
     def kind(self) -> Kind:

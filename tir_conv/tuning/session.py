@@ -54,7 +54,7 @@ class Session:
             return self._problems[key]
 
     def describe(self, workload: ir.IRModule, sch: Schedule) -> Candidate:
-        problem, choice = self.problem(workload), tuple(tilings_in(sch.trace.as_json()))
+        problem, choice = self.problem(workload), tilings_in(sch.trace.as_json())
         if len(choice) != len(problem.convolutions):
             raise ArgumentError("space left a convolution of func untiled: tune tir_conv.annotate(func)")
         return Candidate(problem, choice)

@@ -53,7 +53,7 @@ class MutateTiling(ms.mutator.PyMutator):
         self._mod, self._rng = context.mod, random.Random(context.rand_state)
 
     def apply(self, trace: Trace, _: Any) -> Trace | None:
-        problem, choice = self._session.problem(self._mod), tuple(tilings_in(trace.as_json()))
+        problem, choice = self._session.problem(self._mod), tilings_in(trace.as_json())
         mutants = (ranking.mutate(problem, choice, self._rng) for _ in range(8))
         mutant = next((mutant for mutant in mutants if mutant != choice), None)
         return None if mutant is None else problem.schedule(mutant).trace

@@ -83,7 +83,7 @@ class Strategy(ms.search_strategy.PySearchStrategy):
             if self._is_probing and kind_of(times) == "measured":
                 self._resume("measured")
             self._is_probing, self._has_result = False, True
-            self._evolution.report(tuple(tilings_in(candidate.sch.trace.as_json())), statistics.fmean(times))
+            self._evolution.report(tilings_in(candidate.sch.trace.as_json()), statistics.fmean(times))
 
     def post_tuning(self) -> None:
         self._remaining = 0

@@ -58,7 +58,7 @@ def build(conv: Convolution) -> tirx.PrimFunc:
         for name, shape in list(conv.input_shapes.items())[2:]
     }
     total = (_transposed if conv.transposed else _forward)(conv, batch, x, w)
-    y = _epilogue(conv, batch, total, extras)
+    y = _epilogue(conv, total, extras)
     func = te.create_prim_func([x.tensor, w.tensor, *extras.values(), y.tensor])
     if tuple(y.tensor.shape[1:]) != conv.output_shape[1:]:
         func = _with_true_output(conv, func)
@@ -166,7 +166,7 @@ def _sum(
     return Image.compute("conv", conv.layout[:4], sizes, value, attrs=attrs)
 
 
-def _epilogue(conv: Convolution, batch: Any, total: Image, extras: dict[str, te.Tensor]) -> Image:
+def _epilogue(conv: Convolution, total: Image, extras: dict[str, te.Tensor]) -> Image:
     stored_as_is = (
         conv.accumulator == conv.out_dtype and tuple(total.tensor.shape[1:]) == conv.output_shape[1:]
     )
