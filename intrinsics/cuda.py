@@ -1,5 +1,6 @@
 """The matrix instructions of each CUDA architecture. A new instruction is a new row here."""
 
+from tir_conv.devices.cuda import CudaDevice
 from tir_conv.intrinsics.instruction import Instruction
 from tir_conv.intrinsics.mma import Mma
 from tir_conv.intrinsics.wmma import Wmma
@@ -50,7 +51,11 @@ def available(version: int) -> list[Instruction]:
     ]
 
 
-def architectures_with(dtype: str) -> str:
-    """For messages: `"sm_89 or later"`."""
+def why_none(device: CudaDevice, dtype: str, accumulator: str) -> str:
+    if dtype == "float32":
+        return "matrix units would round float32 to TF32, and allow_tf32 is not set"
+    if not any((each.dtype, each.accumulator) == (dtype, accumulator) for each in ALL):
+        return f"no matrix instruction sums {dtype} into {accumulator}"
     since = min(version for version, added in ADDED_BY.items() if any(i.dtype == dtype for i in added))
-    return f"sm_{since} to sm_{DROPPED_BY[dtype] - 1}" if dtype in DROPPED_BY else f"sm_{since} or later"
+    having = f"sm_{since} to sm_{DROPPED_BY[dtype] - 1}" if dtype in DROPPED_BY else f"sm_{since} or later"
+    return f"{dtype} needs {having}, and the target is {device.arch}"

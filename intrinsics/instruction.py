@@ -21,7 +21,9 @@ SHORT_NAMES = {
     "float8_e5m2": "e5m2",
     "int4": "s4",
     "int8": "s8",
+    "uint8": "u8",
     "int32": "s32",
+    "uint32": "u32",
 }
 
 _STORED_AS = {"tfloat32": "float32", "int4": "int32"}
@@ -53,6 +55,7 @@ class Instruction(ABC):
     scopes: ClassVar[dict[str, str]]  # of the fragments a, b and c
     operand_scope: ClassVar[str]  # of the tiles that fragments are loaded from
     sums_scope: ClassVar[str]  # of the tile that they are stored to
+    sums_reuse_operands: ClassVar[bool]  # whether that tile may take the memory of the others
     # Whether each lane computes its own addresses. If not, a tile is padded and cannot be swizzled.
     can_swizzle: ClassVar[bool]
     multiply_instructions: ClassVar[int]  # machine instructions in one multiplication, for the cost model

@@ -51,6 +51,7 @@ class Mma(Instruction):
     # Not TVM's "warp" scope, whose lowering fails once subexpression elimination has touched an index.
     scopes: ClassVar = {"a": "local", "b": "local", "c": "local"}
     operand_scope = sums_scope = "shared.dyn"
+    sums_reuse_operands = True
     can_swizzle = True
     multiply_instructions = 1
     tile_alignment = 1

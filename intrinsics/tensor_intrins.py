@@ -3,6 +3,7 @@
 What each one means is written once, here. What it emits comes from the record.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -38,7 +39,9 @@ def store_name(instruction: Instruction) -> str:
     return f"tir_conv.{instruction.name}.store"
 
 
+@functools.cache
 def register(instruction: Instruction) -> None:
+    """Idempotent."""
     _register_fill(instruction)
     _register_store(instruction)
     for role, transposed in itertools.product(ROLES, (False, True)):

@@ -16,6 +16,7 @@ class Wmma(Instruction):
     operand_scope = "shared.dyn"
     # In one scope TVM would give the sums an operand's buffer, then refuse a pointer of another type to it.
     sums_scope = "shared"
+    sums_reuse_operands = False
     can_swizzle = False
     multiply_instructions = 2
     tile_alignment = 32

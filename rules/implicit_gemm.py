@@ -34,6 +34,7 @@ class Loops:
 def apply(
     sch: Schedule, block: SBlockRV, gemm: Gemm, device: Device, tiling: MatrixTiling, knobs: Sequence[ExprRV]
 ) -> None:
+    tensor_intrins.register(tiling.instruction)  # a Vulkan device may list any shape
     stages, *widths = knobs
     layouts = {role: _layout(gemm, role, tiling) for role in ROLES}
     view = view_as_gemm(sch, block, gemm, tiling.block_tile, layouts)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tir_conv.devices import VECTOR_BYTES, Device
 from tir_conv.dtypes import size_of
-from tir_conv.intrinsics import cuda
+from tir_conv.intrinsics import catalog
 from tir_conv.intrinsics.instruction import ROLES, Instruction, Load, Role
 from tir_conv.rules.gemm import OUTER_AXIS, Gemm
 from tir_conv.rules.tiling import Declined, Tiling, dimensions, narrower, powers_of_two
@@ -92,7 +92,7 @@ class MatrixTiling(Tiling):
     def _with_sums(self, operands: int) -> int:
         # TVM lets the sums reuse the operands' memory only if the two are within 16 times in size.
         is_alike = max(operands, self.sums_bytes) < 16 * min(operands, self.sums_bytes)
-        is_reused = is_alike and self.instruction.sums_scope == self.instruction.operand_scope
+        is_reused = is_alike and self.instruction.sums_reuse_operands
         return max(operands, self.sums_bytes) if is_reused else operands + self.sums_bytes
 
     @functools.cached_property
@@ -109,7 +109,7 @@ class MatrixTiling(Tiling):
     def is_async(self, gemm: Gemm, device: Device, role: Role) -> bool:
         operand = gemm.operands[role]
         is_wide = self.vectors[ROLES.index(role)] * operand.element_size >= ASYNC_COPY_BYTES
-        return device.chip.architecture.has_async_copy and operand.is_copy and is_wide
+        return device.has_async_copy and operand.is_copy and is_wide
 
     def accumulator_registers(self, device: Device) -> int:
         return self.warp[0] * self.warp[1] * size_of(self.instruction.accumulator) // (4 * device.warp_size)
@@ -176,7 +176,7 @@ def legal_tilings(
     """Each legal sketch with its likeliest knobs, and the reasons for what was left out."""
     instructions = [
         instruction
-        for instruction in cuda.available(device.version)
+        for instruction in catalog.available(device)
         if (instruction.dtype, instruction.accumulator) == (gemm.dtype, gemm.accumulator)
     ]
     if reason := _why_not(gemm, device, instructions):
@@ -210,12 +210,8 @@ def least_extra_work(gemm: Gemm, instruction: Instruction) -> float:
 def _why_not(gemm: Gemm, device: Device, instructions: Sequence[Instruction]) -> str:
     if gemm.why_no_matrix_product:
         return gemm.why_no_matrix_product
-    if gemm.dtype == "float32":
-        return "matrix units would round float32 to TF32, and allow_tf32 is not set"
-    if not any((i.dtype, i.accumulator) == (gemm.dtype, gemm.accumulator) for i in cuda.ALL):
-        return f"no matrix instruction sums {gemm.dtype} into {gemm.accumulator}"
     if not instructions:
-        return f"{gemm.dtype} needs {cuda.architectures_with(gemm.dtype)}, and the target is {device.arch}"
+        return catalog.why_none(device, gemm.dtype, gemm.accumulator)
     if thin := [axis.upper() for axis in "mnk" if gemm.size(axis) == 1]:
         least = min(least_extra_work(gemm, instruction) for instruction in instructions)
         return f"{thin[0]} is 1, so there is no matrix to tile; padding would add {least:.2f}x extra work"

@@ -11,9 +11,9 @@ from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import annotations
-from tir_conv.devices import Device, oldest_version_with
+from tir_conv.devices import Device
 from tir_conv.errors import TVM_ERRORS, DatabaseError, Error, ScheduleError, cause_of
-from tir_conv.intrinsics import cuda
+from tir_conv.intrinsics import catalog
 from tir_conv.notices import say_once
 from tir_conv.rules import direct, direct_tilings, implicit_gemm, matrix_tilings, normal_form, plain, refusals
 from tir_conv.rules.analysis import analyse
@@ -91,10 +91,8 @@ def examine(
 ) -> Convolution:
     gemm = analyse(sch, block, batch)
     for access in (gemm.output, *gemm.operands.values()):
-        if device.version < (since := oldest_version_with(access.dtype)):
-            raise ScheduleError(
-                f"dtype {access.dtype} needs sm_{since} or later, and the target is {device.arch}"
-            )
+        if reason := device.why_no_dtype(access.dtype):
+            raise ScheduleError(reason)
     tilings, declined = matrix_tilings.legal_tilings(gemm, device, max_extra_flops)
     if tilings:
         declined.append(Declined(DirectTiling.rule, "it is for what the matrix units do not suit"))
@@ -143,9 +141,9 @@ def _parse(sketch: str) -> Tiling:
     }
     if name == "direct":
         return DirectTiling(**sizes)
-    if name not in cuda.BY_NAME:
+    if (instruction := catalog.named(name)) is None:
         raise DatabaseError(f"a record uses the instruction {name!r}, which this version of tir_conv lacks")
-    return MatrixTiling(instruction=cuda.BY_NAME[name], **sizes)
+    return MatrixTiling(instruction=instruction, **sizes)
 
 
 def _give_each_its_own_inputs(sch: Schedule, blocks: Sequence[SBlockRV]) -> None:

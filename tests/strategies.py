@@ -4,7 +4,7 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 import tir_conv as tc
-from tir_conv.devices import oldest_version_with
+from tir_conv.devices.cuda import oldest_version_with
 from tir_conv.workloads import conv as definitions
 
 # Sizes on, beside and far from the multiples that tiles and vectors like.

@@ -2,7 +2,8 @@ import pytest
 from tvm.target import Target, list_tags
 
 import tir_conv as tc
-from tir_conv import devices, targets
+from tir_conv import targets
+from tir_conv.devices import cuda as devices
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def test_each_chip_agrees_with_tvms_tag_for_it():
         ({"kind": "cuda", "arch": "sm_80", "keys": 5}, "target is not valid"),
         ("cuda", "means this machine's GPU, but no NVIDIA driver"),
         ("llvm", "not a CUDA tag"),
-        (Target("llvm"), "must be a CUDA target"),
+        (Target("llvm"), "must be a CUDA or Vulkan target"),
         ("sm_70", "the oldest supported is sm_75"),
         ({"kind": "cuda"}, "needs an arch"),
         ({"kind": "cuda", "arch": "sm_80 -o x"}, "needs an arch"),

@@ -21,6 +21,7 @@ from tir_conv.errors import (
 if TYPE_CHECKING:
     from tir_conv.codegen.build import compile
     from tir_conv.runtime.kernel import Kernel, load
+    from tir_conv.runtime.vulkan import save_probe
     from tir_conv.targets import target
     from tir_conv.tuning.database import open_database
     from tir_conv.tuning.explanation import explain
@@ -42,6 +43,7 @@ _HOMES = {
     "load": "runtime.kernel",
     "open_database": "tuning.database",
     "register": "tuning.registry",
+    "save_probe": "runtime.vulkan",
     "schedule": "tuning.scheduling",
     "specialize": "tuning.functions",
     "target": "targets",
@@ -68,6 +70,7 @@ __all__ = [
     "load",
     "open_database",
     "register",
+    "save_probe",
     "schedule",
     "specialize",
     "target",

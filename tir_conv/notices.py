@@ -16,4 +16,4 @@ def say_once(message: str) -> None:
 
 @functools.cache
 def warn_no_gpu(reason: str, consequence: str) -> None:
-    warnings.warn(f"{reason}, so {consequence}", NoGpuWarning, stacklevel=3)
+    warnings.warn(f"{reason}, so {consequence}", NoGpuWarning, stacklevel=4)

@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -74,6 +75,20 @@ def is_call(node: Any, name: str) -> bool:
 
 def dtype_of(expr: tirx.Expr) -> str:
     return str(expr.ty.dtype)
+
+
+def scalar_dtype(dtype: str) -> str:
+    """`"float16"` for `"float16x8"`."""
+    return re.sub(r"x\d+$", "", dtype)
+
+
+def vector_dtype(dtype: str, count: int) -> str:
+    return dtype if count == 1 else f"{dtype}x{count}"
+
+
+def pointee(pointer: tirx.Expr) -> tirx.Var:
+    """The buffer of `buffer.data`, or a pointer variable itself."""
+    return pointer if isinstance(pointer, tirx.Var) else pointer.args[0]
 
 
 def like(expr: tirx.Expr, value: float) -> tirx.Expr:

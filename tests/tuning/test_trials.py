@@ -11,7 +11,7 @@ from tvm.s_tir import meta_schedule as ms
 import fake_driver
 import tir_conv as tc
 from support import A100, small, tune
-from tir_conv.runtime import program
+from tir_conv.runtime import saving
 from tir_conv.tuning import builder, runners
 from tir_conv.tuning.workers import Failure, Workers
 
@@ -63,7 +63,7 @@ def test_interrupted_run_keeps_its_finished_batches(tmp_path, monkeypatch):
 
 def test_gpu_runner_times_only_candidates_that_are_right(tmp_path, monkeypatch):
     def on_fake_gpu(path, example, check_and_time=runners._check_and_time):
-        built = program.load(path)
+        built = saving.load(path)
         if not (tmp_path / "spoiled").exists():
             (tmp_path / "spoiled").touch()
             assert "st.global" in built.ptx

@@ -1,17 +1,21 @@
 """Reads the launch plan from the host function that TVM generates."""
 
+import contextlib
 import json
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import tvm
 from tvm import ir, s_tir, tirx
 
 from tir_conv import annotations, tir
+from tir_conv.devices import Device
 from tir_conv.errors import CompileError
 from tir_conv.runtime.plan import OPERATIONS, Launch, Packing, Plan, Size, Tensor
 
 
 @ir.instrument.pass_instrument
-class HostCapture:
+class _HostCapture:
     """Keeps the module as it is after the kernels are split off, while the host's code is still plain."""
 
     def __init__(self) -> None:
@@ -20,6 +24,14 @@ class HostCapture:
     def run_before_pass(self, mod: ir.IRModule, info: Any) -> None:
         if info.name.endswith("MakePackedAPI"):
             self.modules.append(mod)
+
+
+@contextlib.contextmanager
+def capture_host(options: Mapping[str, Any] | None = None) -> Iterator[list[ir.IRModule]]:
+    """Lower within this, under the caller's options and these. The list gets what `read_plan` takes."""
+    capture, config = _HostCapture(), {**tvm.transform.PassContext.current().config, **(options or {})}
+    with tvm.transform.PassContext(instruments=[capture], config=config):
+        yield capture.modules
 
 
 def read_plan(scheduled: tirx.PrimFunc, split: ir.IRModule) -> Plan:
@@ -35,6 +47,16 @@ def read_plan(scheduled: tirx.PrimFunc, split: ir.IRModule) -> Plan:
         reader.add(lowered, given, "output" if _is_output(scheduled, given) else "input", packing)
     reader.read(split["main"].body)
     return Plan(reader.tensors, reader.launches)
+
+
+def check_limits(plan: Plan, device: Device) -> None:
+    for launch in plan.launches:
+        for what, needed, limit in (
+            ("bytes of shared memory", launch.shared_bytes, device.shared_per_block),
+            ("threads a block", launch.threads, device.threads_per_block),
+        ):
+            if needed > limit:
+                raise CompileError(f"the schedule needs {needed} {what}, and {device.model} allows {limit}")
 
 
 def _is_output(func: tirx.PrimFunc, buffer: tirx.Buffer) -> bool:

@@ -10,12 +10,13 @@ from typing import Any
 import tvm
 from tvm import ir, s_tir, tirx
 
-from tir_conv import annotations, devices, tir
+from tir_conv import annotations, tir
 from tir_conv.codegen import names, offsets
 from tir_conv.codegen.cuda_copies import move_vectors_as_words
 from tir_conv.codegen.main_loop import pipeline_main_loops
 from tir_conv.codegen.readability import tidy
-from tir_conv.codegen.vectors import lower_vectors, restore_ramps
+from tir_conv.codegen.vectors import lower_vectors, restore_ramps, state_alignment
+from tir_conv.devices import cuda
 
 # TVM's count of a loop's statements overflows at 2^31, and it then unrolls the loop until memory runs out.
 _NO_AUTO_UNROLL = {"tirx.UnrollLoop": {"auto_max_depth": -1}}
@@ -54,8 +55,7 @@ def _is_ours(func: Any) -> bool:
 
 
 def _lower_function(func: tirx.PrimFunc) -> tirx.PrimFunc:
-    version = devices.arch_version(func.attrs["target"].attrs["arch"])
-    has_async_copy = devices.find_chip("", version).architecture.has_async_copy
+    target = func.attrs["target"]
     func = names.make_safe(func)
     widened = offsets.widen_where_needed(func)
     narrowing = [tirx.transform.NarrowDataType(32)] if widened is func else []
@@ -67,8 +67,13 @@ def _lower_function(func: tirx.PrimFunc) -> tirx.PrimFunc:
     )
     func = func.with_body(lower_vectors(func.body))
     func = _run(func, tirx.transform.FlattenBuffer(), *narrowing)
-    body = pipeline_main_loops(tidy(restore_ramps(func.body)), has_async_copy)
-    return func.with_body(move_vectors_as_words(body))
+    body = tidy(restore_ramps(func.body))
+    if target.kind.name != "cuda":
+        return func.with_body(
+            state_alignment(pipeline_main_loops(body, has_async_copy=False, has_one_ring=False))
+        )
+    has_async_copy = cuda.arch_version(target.attrs["arch"]) >= cuda.ASYNC_COPY_VERSION
+    return func.with_body(move_vectors_as_words(pipeline_main_loops(body, has_async_copy, has_one_ring=True)))
 
 
 def _run(func: tirx.PrimFunc, *passes: Any) -> tirx.PrimFunc:

@@ -17,15 +17,16 @@ from tvm import tirx
 
 from tir_conv import annotations, tir
 from tir_conv.codegen import cuda_copies
-from tir_conv.codegen.shared_tiles import Ring
+from tir_conv.codegen.shared_tiles import Rings
 
 
-def pipeline_main_loops(body: tirx.Stmt, has_async_copy: bool) -> tirx.Stmt:
+def pipeline_main_loops(body: tirx.Stmt, has_async_copy: bool, has_one_ring: bool) -> tirx.Stmt:
+    """Where memory has types, each operand needs a ring of its own to keep its own vectors."""
     threads = [axis.var for axis in tir.find(body, tirx.IterVar) if axis.thread_tag.startswith("threadIdx")]
 
     def pipeline(loop: tirx.For) -> tirx.Stmt:
         is_main = annotations.STAGES in loop.annotations
-        return _MainLoop(loop, threads, has_async_copy).build() if is_main else loop
+        return _MainLoop(loop, threads, has_async_copy, has_one_ring).build() if is_main else loop
 
     return tir.rewrite(body, tirx.For, pipeline)
 
@@ -43,9 +44,9 @@ class _Copy:
         self.held = tir.registers("in_flight", int(loop.extent) * width, str(self.tile.dtype))
         self._held_at = [tir.ramp(loop.loop_var * width, width)]
 
-    def start(self, ring: Ring, step: tirx.Expr) -> tirx.Stmt:
+    def start(self, rings: Rings, step: tirx.Expr) -> tirx.Stmt:
         if self.is_async:
-            new = cuda_copies.start_async(ring.at_step(self._store, step))
+            new = cuda_copies.start_async(rings.at_step(self._store, step))
         else:
             new = tirx.BufferStore(self.held, self._store.value, self._held_at)
 
@@ -54,9 +55,9 @@ class _Copy:
 
         return self._each_turn(tir.rewrite(self._loop.body, tirx.BufferStore, swap))
 
-    def finish(self, ring: Ring, step: tirx.Expr) -> tirx.Stmt:
+    def finish(self, rings: Rings, step: tirx.Expr) -> tirx.Stmt:
         store = tirx.BufferStore(self.tile, tirx.BufferLoad(self.held, self._held_at), self._store.indices)
-        body = ring.at_step(store, step)
+        body = rings.at_step(store, step)
         if isinstance(self._loop.body, tirx.IfThenElse):  # the tile has fewer vectors than there are threads
             body = tirx.IfThenElse(self._loop.body.condition, body, None)
         return self._each_turn(body)
@@ -72,21 +73,23 @@ class _Copy:
 
 
 class _MainLoop:
-    def __init__(self, loop: tirx.For, threads: Sequence[tirx.Var], has_async_copy: bool) -> None:
+    def __init__(
+        self, loop: tirx.For, threads: Sequence[tirx.Var], has_async_copy: bool, has_one_ring: bool
+    ) -> None:
         self._threads = threads
         self._step, self._steps = loop.loop_var, int(loop.extent)
         self._stages = int(loop.annotations[annotations.STAGES])
         statements = tir.statements_of(loop.body)
         self._copies = [_Copy(statement, has_async_copy) for statement in statements if _is_copy(statement)]
         self._through_registers = [copy for copy in self._copies if not copy.is_async]
-        self._ring = Ring({copy.tile: copy.row for copy in self._copies}, self._stages)
+        self._rings = Rings({copy.tile: copy.row for copy in self._copies}, self._stages, has_one_ring)
         rest = [statement for statement in statements if not _is_copy(statement)]
-        rest = [s for s in rest if not (isinstance(s, tirx.AllocBuffer) and self._ring.replaces(s.buffer))]
-        self._multiply = self._ring.at_step(tir.sequence(rest), self._step)
+        rest = [s for s in rest if not (isinstance(s, tirx.AllocBuffer) and self._rings.replaces(s.buffer))]
+        self._multiply = self._rings.at_step(tir.sequence(rest), self._step)
 
     def build(self) -> tirx.Stmt:
         loop = self._pipelined() if self._stages > 1 else self._unpipelined()
-        buffers = [self._ring.buffer, *(copy.held for copy in self._through_registers)]
+        buffers = [*self._rings.buffers, *(copy.held for copy in self._through_registers)]
         # The attribute keeps TVM from adding barriers of its own.
         body = tirx.AttrStmt(0, "hand_threaded", 0, tir.sequence(loop))
         return tir.sequence([*map(tirx.AllocBuffer, buffers), body])
@@ -128,11 +131,11 @@ class _MainLoop:
         return [tir.loop(self._step, self._steps, tir.sequence(body))]
 
     def _start(self, step: tirx.Expr) -> list[tirx.Stmt]:
-        starts = [copy.start(self._ring, self._step) for copy in self._copies]
+        starts = [copy.start(self._rings, self._step) for copy in self._copies]
         return self._unless_empty(step, [tir.renew(tir.substitute(s, {self._step: step})) for s in starts])
 
     def _finish(self, step: tirx.Expr) -> list[tirx.Stmt]:
-        finishes = [tir.renew(copy.finish(self._ring, step)) for copy in self._through_registers]
+        finishes = [tir.renew(copy.finish(self._rings, step)) for copy in self._through_registers]
         return self._unless_empty(step, finishes)
 
     def _unless_empty(self, step: tirx.Expr, statements: list[tirx.Stmt]) -> list[tirx.Stmt]:

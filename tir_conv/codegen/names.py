@@ -3,9 +3,13 @@
 import functools
 import re
 
-from tvm import tirx
+from tvm import ir, tirx
 
 from tir_conv import tir
+
+
+def safe_module(func: tirx.PrimFunc) -> ir.IRModule:
+    return ir.IRModule({"main": make_safe(func).with_attr("global_symbol", "main")})
 
 
 def make_safe(func: tirx.PrimFunc) -> tirx.PrimFunc:

@@ -13,18 +13,22 @@ CHUNK_BYTES = 16  # what one lane copies, and one row of an ldmatrix core
 CHUNKS_ACROSS_BANKS = 8
 
 
-class Ring:
-    """One buffer in place of the flat tiles, so that its size does not depend on how TVM would merge them.
+class Rings:
+    """Buffers in place of the flat tiles.
 
-    `rows` gives each tile the row length to swizzle it by, or 0.
+    `rows` gives each tile the row length to swizzle it by, or 0. With `is_one` they share a buffer, so
+    that its size does not depend on how TVM would merge them.
     """
 
-    def __init__(self, rows: Mapping[tirx.Buffer, int], stages: int) -> None:
+    def __init__(self, rows: Mapping[tirx.Buffer, int], stages: int, is_one: bool) -> None:
         self._rows, self._stages = rows, stages
-        *starts, self._slot_size = itertools.accumulate((int(tile.shape[0]) for tile in rows), initial=0)
-        self._starts = dict(zip(rows, starts, strict=True))
-        first = next(iter(rows))
-        self.buffer = tirx.decl_buffer((stages * self._slot_size,), first.dtype, "ring", scope=first.scope())
+        self._places: dict[tirx.Buffer, tuple[tirx.Buffer, int, int]] = {}  # ring, slot size, start in a slot
+        self.buffers: list[tirx.Buffer] = []
+        for tiles in [list(rows)] if is_one else [[tile] for tile in rows]:
+            *starts, slot = itertools.accumulate((int(tile.shape[0]) for tile in tiles), initial=0)
+            ring = tirx.decl_buffer((stages * slot,), tiles[0].dtype, "ring", scope=tiles[0].scope())
+            self._places |= {tile: (ring, slot, start) for tile, start in zip(tiles, starts, strict=True)}
+            self.buffers.append(ring)
 
     def replaces(self, buffer: tirx.Buffer) -> bool:
         return buffer in self._rows
@@ -35,15 +39,19 @@ class Ring:
         def index(tile: tirx.Buffer, old: tirx.Expr) -> tirx.Expr:
             if isinstance(old, tirx.Ramp):
                 return tirx.Ramp(index(tile, old.base), old.stride, old.lanes)
-            return step % self._stages * self._slot_size + self._starts[tile] + self._swizzle(tile, old)
+            _, slot, start = self._places[tile]
+            return step % self._stages * slot + start + self._swizzle(tile, old)
+
+        def ring(tile: tirx.Buffer) -> tirx.Buffer:
+            return self._places[tile][0]
 
         def redirect(access: Any) -> Any:
-            if isinstance(access, tirx.BufferStore) and self.replaces(access.buffer):
-                return tirx.BufferStore(self.buffer, access.value, [index(access.buffer, access.indices[0])])
-            if isinstance(access, ir.TensorLoad) and self.replaces(access.source):
-                return tirx.BufferLoad(self.buffer, [index(access.source, access.indices[0])])
+            if isinstance(access, tirx.BufferStore) and self.replaces(tile := access.buffer):
+                return tirx.BufferStore(ring(tile), access.value, [index(tile, access.indices[0])])
+            if isinstance(access, ir.TensorLoad) and self.replaces(tile := access.source):
+                return tirx.BufferLoad(ring(tile), [index(tile, access.indices[0])])
             if tir.is_call(access, "tvm_access_ptr") and self.replaces(tile := access.args[1].args[0]):
-                return self.buffer.access_ptr("r", offset=index(tile, access.args[2]), extent=access.args[3])
+                return ring(tile).access_ptr("r", offset=index(tile, access.args[2]), extent=access.args[3])
             return access
 
         return tir.rewrite(node, (tirx.BufferStore, ir.TensorLoad, ir.Call), redirect)

@@ -1,6 +1,6 @@
 """Lowers each loop that a rule marked as a vector into wide loads and one wide store."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tvm import ir, sym, tirx
 
@@ -23,10 +23,19 @@ def restore_ramps(body: tirx.Stmt) -> tirx.Stmt:
         if isinstance(vector, tirx.Ramp | tirx.Broadcast):
             return vector.base if isinstance(vector, tirx.Ramp) else vector.value
         if isinstance(vector, tirx.Cast):
-            return first_lane(vector.value).astype(tir.dtype_of(vector).split("x")[0])
+            return first_lane(vector.value).astype(tir.scalar_dtype(tir.dtype_of(vector)))
         return type(vector)(first_lane(vector.a), first_lane(vector.b))
 
-    def restore(access: ir.TensorLoad | tirx.BufferStore) -> ir.TensorLoad | tirx.BufferStore:
+    return _with_first_lanes(body, first_lane)
+
+
+def state_alignment(body: tirx.Stmt) -> tirx.Stmt:
+    """Put what the rule proved of each vector in a form that can be proved again after any simplification."""
+    return _with_first_lanes(body, lambda ramp: ramp.base // tir.lanes(ramp) * tir.lanes(ramp))
+
+
+def _with_first_lanes(body: tirx.Stmt, first_lane: Callable[[tirx.Expr], tirx.Expr]) -> tirx.Stmt:
+    def change(access: ir.TensorLoad | tirx.BufferStore) -> ir.TensorLoad | tirx.BufferStore:
         (index,) = access.indices
         if tir.lanes(index) == 1:
             return access
@@ -35,7 +44,7 @@ def restore_ramps(body: tirx.Stmt) -> tirx.Stmt:
             return tirx.BufferStore(access.buffer, access.value, ramp)
         return tirx.BufferLoad(access.source, ramp)
 
-    return tir.rewrite(body, (ir.TensorLoad, tirx.BufferStore), restore)
+    return tir.rewrite(body, (ir.TensorLoad, tirx.BufferStore), change)
 
 
 def _lower(loop: tirx.For) -> tirx.Stmt:

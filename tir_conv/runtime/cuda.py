@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from tir_conv.devices import arch_version
+from tir_conv.devices.cuda import arch_version
 from tir_conv.errors import DeviceError
+from tir_conv.runtime import timing
 from tir_conv.runtime.arrays import Call
 from tir_conv.runtime.plan import Launch, evaluate
-from tir_conv.runtime.program import Program
+from tir_conv.runtime.program import CudaProgram
 
 OLDEST_DRIVER = 13000  # NVRTC 13's binaries need a CUDA 13 driver
-SAMPLE_SECONDS = 2e-3  # long enough that the events' resolution and the graph's launch do not count
-MAX_LAUNCHES_PER_SAMPLE = 500
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -40,7 +39,7 @@ class Gpu:
         )
         self.shared_per_block = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
 
-    def why_not(self, program: Program) -> str:
+    def why_not(self, program: CudaProgram) -> str:
         """Empty if the program can run here."""
         version = arch_version(program.arch)
         is_portable = program.arch[-1].isdigit()
@@ -51,18 +50,17 @@ class Gpu:
             return f"the {self.name} has {self.shared_per_block} bytes of shared memory, not {needed}"
         return ""
 
-    def run(self, program: Program, call: Call) -> None:
+    def run(self, program: CudaProgram, call: Call) -> None:
         """Fills the call's outputs."""
         with self._session(program, call) as session:
             session.launch()
             session.download()
 
-    def time(self, program: Program, call: Call, samples: int = 3) -> list[float]:
+    def time(self, program: CudaProgram, call: Call) -> list[float]:
         """Measured seconds for one run, with warm caches. A graph keeps Python's launch time out of it."""
         with self._session(program, call) as session:
-            once = session.time_graph(1, 2)[-1]
-            count = max(1, min(MAX_LAUNCHES_PER_SAMPLE, int(SAMPLE_SECONDS / max(once, 1e-6))))
-            return session.time_graph(count, samples + 1)[1:]
+            count = timing.runs_per_sample(session.time_graph(1, 2)[-1])
+            return session.time_graph(count, timing.SAMPLES + 1)[1:]
 
     def _attribute(self, name: str) -> int:
         attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -73,7 +71,7 @@ class Gpu:
         return _call(driver.cuDevicePrimaryCtxRetain, self._device)
 
     @contextlib.contextmanager
-    def _session(self, program: Program, call: Call) -> Iterator["_Session"]:
+    def _session(self, program: CudaProgram, call: Call) -> Iterator["_Session"]:
         # A cubin runs within its major version. Beyond that the driver compiles the PTX.
         is_native = arch_version(program.arch) // 10 == self.version // 10
         with contextlib.ExitStack() as cleanup:

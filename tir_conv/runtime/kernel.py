@@ -1,21 +1,30 @@
 """`Kernel`: a compiled function that takes NumPy arrays and returns them."""
 
+import functools
 import os
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
+from tir_conv.errors import DeviceError
 from tir_conv.notices import warn_no_gpu
-from tir_conv.runtime import arrays, cuda, program
+from tir_conv.runtime import arrays, cuda, saving, vulkan
 from tir_conv.runtime.plan import evaluate
+from tir_conv.runtime.program import CudaProgram, Program, VulkanProgram
 from tir_conv.runtime.ptx import Counters, launch
+
+if TYPE_CHECKING:
+    from tir_conv.runtime.vulkan.loaded import Loaded
 
 INTERPRETER = "PTX interpreter"
 
+Result = np.ndarray | tuple[np.ndarray, ...]
+P = TypeVar("P", bound=Program)
 
-class Kernel:
-    """Runs on this machine's GPU if that can run it, and otherwise in the PTX interpreter."""
 
-    def __init__(self, compiled: program.Program) -> None:
+class Kernel(ABC, Generic[P]):
+    def __init__(self, compiled: P) -> None:
         self.program = compiled
 
     @property
@@ -24,39 +33,68 @@ class Kernel:
         return self.program.source
 
     @property
+    @abstractmethod
+    def device(self) -> str:
+        """The name of what runs the kernel."""
+
+    def __call__(self, *inputs: np.ndarray) -> Result:
+        """The output, or a tuple of them if the function has several."""
+        call = arrays.bind(self.program.plan, inputs)
+        self.run_call(call)
+        return _result(call)
+
+    def time(self, *inputs: np.ndarray) -> list[float]:
+        """A few measurements of one run's seconds on the device, with warm caches and no transfers."""
+        return self.time_call(arrays.bind(self.program.plan, inputs))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a folder that `tir_conv.load` reads, with no need for TVM."""
+        saving.save(self.program, path)
+
+    @abstractmethod
+    def run_call(self, call: arrays.Call) -> None:
+        """Fills the call's outputs."""
+
+    @abstractmethod
+    def time_call(self, call: arrays.Call) -> list[float]: ...
+
+    def _signature(self) -> str:
+        return f"Kernel({', '.join(each.name for each in self.program.plan.tensors if each.role == 'input')})"
+
+
+class CudaKernel(Kernel[CudaProgram]):
+    """Runs on this machine's GPU if that can run it, and otherwise in the PTX interpreter."""
+
+    @property
     def ptx(self) -> str:
         return self.program.ptx
 
     @property
     def device(self) -> str:
-        """What runs the kernel: the GPU's name, or `"PTX interpreter"`."""
         gpu = self._gpu()
         return INTERPRETER if isinstance(gpu, str) else gpu.name
 
-    def __call__(self, *inputs: np.ndarray) -> np.ndarray | tuple[np.ndarray, ...]:
-        """The output, or a tuple of them if the function has several."""
+    def interpret(self, *inputs: np.ndarray) -> tuple[Result, Counters]:
+        """Run in the interpreter, GPU or not, for its fault checks. Returns the output and its counts."""
         call = arrays.bind(self.program.plan, inputs)
+        counters = self._interpret(call)
+        return _result(call), counters
+
+    def run_call(self, call: arrays.Call) -> None:
         gpu = self._gpu()
         if isinstance(gpu, str):
             warn_no_gpu(gpu, "kernels run in the PTX interpreter: their results are real, their speed is not")
             self._interpret(call)
         else:
             gpu.run(self.program, call)
-        return _result(call)
 
-    def interpret(self, *inputs: np.ndarray) -> tuple[np.ndarray | tuple[np.ndarray, ...], Counters]:
-        """Run in the interpreter, GPU or not, for its fault checks. Returns the output and its counts."""
-        call = arrays.bind(self.program.plan, inputs)
-        counters = self._interpret(call)
-        return _result(call), counters
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a folder that `tir_conv.load` reads, with no need for TVM."""
-        program.save(self.program, path)
+    def time_call(self, call: arrays.Call) -> list[float]:
+        if isinstance(gpu := self._gpu(), str):
+            raise DeviceError(f"the kernel cannot be timed: {gpu}")
+        return gpu.time(self.program, call)
 
     def __repr__(self) -> str:
-        names = ", ".join(tensor.name for tensor in self.program.plan.tensors if tensor.role == "input")
-        return f"<Kernel({names}) for {self.program.arch} on the {self.device}>"
+        return f"<{self._signature()} for {self.program.arch} on the {self.device}>"
 
     def _gpu(self) -> cuda.Gpu | str:
         gpu = cuda.find_gpu()
@@ -75,10 +113,43 @@ class Kernel:
         return counters
 
 
+class VulkanKernel(Kernel[VulkanProgram]):
+    """Runs on this machine's Vulkan device. There is no interpreter to fall back on."""
+
+    @property
+    def spirv(self) -> list[bytes]:
+        """One module for each launch."""
+        return [shader.spirv for shader in self.program.shaders]
+
+    @property
+    def device(self) -> str:
+        return self._loaded.gpu.name
+
+    def run_call(self, call: arrays.Call) -> None:
+        self._loaded.run(call)
+
+    def time_call(self, call: arrays.Call) -> list[float]:
+        return self._loaded.time(call)
+
+    def __repr__(self) -> str:
+        return f"<{self._signature()} for Vulkan's {self.program.model}>"
+
+    def __reduce__(self) -> tuple[type, tuple[VulkanProgram]]:
+        return VulkanKernel, (self.program,)  # a copy makes pipelines of its own
+
+    @functools.cached_property
+    def _loaded(self) -> "Loaded":
+        return vulkan.load(self.program)
+
+
+def of(program: Program) -> Kernel:
+    return CudaKernel(program) if isinstance(program, CudaProgram) else VulkanKernel(program)
+
+
 def load(path: str | os.PathLike[str]) -> Kernel:
     """The kernel that `Kernel.save` wrote to a folder."""
-    return Kernel(program.load(path))
+    return of(saving.load(path))
 
 
-def _result(call: arrays.Call) -> np.ndarray | tuple[np.ndarray, ...]:
+def _result(call: arrays.Call) -> Result:
     return call.outputs[0] if len(call.outputs) == 1 else tuple(call.outputs)

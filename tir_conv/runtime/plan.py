@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -50,18 +51,31 @@ class Tensor:
     role: Literal["input", "output", "workspace"]
     packing: Packing | None = None
 
+    @property
+    def least_elements(self) -> int:
+        """With every symbolic size at 1."""
+        return math.prod(evaluate(size, collections.defaultdict(lambda: 1)) for size in self.shape)
+
 
 @dataclass(frozen=True)
 class Launch:
     name: str
     grid: Sequence[Size]
     block: Sequence[int]
-    shared_bytes: int  # dynamic
+    shared_bytes: int  # on CUDA, just the dynamic part
     arguments: Sequence[Mapping[str, Any]]  # {"tensor": index} or {"size": Size, "dtype": name}
 
     @property
     def threads(self) -> int:
         return math.prod(self.block)
+
+    @property
+    def tensors(self) -> list[int]:
+        return [each["tensor"] for each in self.arguments if "tensor" in each]
+
+    @property
+    def sizes(self) -> list[Size]:
+        return [each["size"] for each in self.arguments if "size" in each]
 
     def grid_at(self, symbols: Mapping[str, int]) -> tuple[int, int, int]:
         x, y, z = (evaluate(size, symbols) for size in self.grid)

@@ -1,23 +1,18 @@
-"""Everything that compiling produces, and the versioned folder that it is saved as."""
+"""Everything that compiling produces for one back end, and the files that hold it."""
 
-import hashlib
 import json
-import os
-import shutil
-import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any, ClassVar, Self
 
-from tir_conv.errors import ArgumentError, FormatError
+from tir_conv.devices.vulkan import Matrix
 from tir_conv.runtime.plan import Plan
 
-FORMAT_VERSION = 1
-MANIFEST = "kernel.json"
-_SOURCE, _PTX, _CUBIN, _PLAN = _FILES = ("kernel.cu", "kernel.ptx", "kernel.cubin", "plan.json")
+_PLAN = "plan.json"
 
 
 @dataclass(frozen=True)
-class Program:
+class CudaProgram:
     arch: str
     source: str
     ptx: str
@@ -26,84 +21,81 @@ class Program:
     registers: int  # of one thread, as ptxas counted them
     spilled_bytes: int
 
+    backend: ClassVar = "cuda"
 
-def save(program: Program, path: str | os.PathLike[str]) -> None:
-    """The folder appears whole or not at all. It may replace a saved kernel, and nothing else."""
-    folder = as_path("path", path).resolve()
-    try:
-        if folder.exists() and folder.samefile(os.curdir):
-            raise ArgumentError(
-                "path is the working directory, which saving would replace: name a new folder"
-            )
-        if folder.exists() and not _can_be_replaced(folder):
-            raise ArgumentError(f"path {str(folder)!r} exists and holds something other than a saved kernel")
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".tir_conv-") as scratch:
-            _write(program, new := Path(scratch, "new"))
-            _replace(folder, new, Path(scratch, "old"))
-    except OSError as error:
-        raise ArgumentError(f"path {str(folder)!r} cannot be written: {error.strerror}") from None
+    def files(self) -> dict[str, bytes]:
+        facts = {name: getattr(self, name) for name in ("arch", "registers", "spilled_bytes")}
+        code = {
+            "kernel.cu": self.source.encode(),
+            "kernel.ptx": self.ptx.encode(),
+            "kernel.cubin": self.cubin,
+        }
+        return code | _plan_file(self.plan, facts)
+
+    @classmethod
+    def from_files(cls, read: Callable[[str], bytes]) -> Self:
+        source, ptx = read("kernel.cu").decode(), read("kernel.ptx").decode()
+        return cls(source=source, ptx=ptx, cubin=read("kernel.cubin"), **_facts(read))
 
 
-def load(path: str | os.PathLike[str]) -> Program:
-    folder = as_path("path", path)
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        if (version := manifest["format"]) != FORMAT_VERSION:
-            raise FormatError(
-                f"{folder} has format {version}, and this tir_conv reads {FORMAT_VERSION}: upgrade it"
-            )
-        files = {name: (folder / name).read_bytes() for name in _FILES}
-        for name, data in files.items():
-            if hashlib.sha256(data).hexdigest() != manifest["sha256"][name]:
-                raise FormatError(f"{folder / name} was cut short or changed after it was saved")
-        facts = json.loads(files[_PLAN])
-        facts["plan"] = Plan.from_json(facts["plan"])
-        return Program(source=files[_SOURCE].decode(), ptx=files[_PTX].decode(), cubin=files[_CUBIN], **facts)
-    except OSError as error:
-        raise FormatError(f"{folder} is not a saved kernel: {error.filename}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError):
-        raise FormatError(f"{folder / MANIFEST} is damaged") from None
+@dataclass(frozen=True)
+class Shader:
+    """That of one launch. Its buffers are the launch's tensors in order, and its push constants the sizes."""
+
+    source: str
+    spirv: bytes
+    subgroup_size: int  # 0 if any will do
 
 
-def as_path(name: str, path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
-        raise ArgumentError(f"{name} must be the path of a folder, not {path!r}")
-    return Path(path)
+@dataclass(frozen=True)
+class VulkanProgram:
+    model: str
+    shaders: Sequence[Shader]
+    plan: Plan
+    # What a device needs to run it, with the limits in the plan.
+    features: frozenset[str]
+    matrices: frozenset[Matrix]
+
+    backend: ClassVar = "vulkan"
+
+    @property
+    def source(self) -> str:
+        return "\n".join(shader.source for shader in self.shaders)
+
+    def files(self) -> dict[str, bytes]:
+        facts = {
+            "model": self.model,
+            "features": sorted(self.features),
+            "matrices": [str(matrix) for matrix in sorted(self.matrices)],
+            "subgroup_sizes": [shader.subgroup_size for shader in self.shaders],
+        }
+        files = _plan_file(self.plan, facts)
+        for i, shader in enumerate(self.shaders):
+            files |= {f"shader_{i}.comp": shader.source.encode(), f"shader_{i}.spv": shader.spirv}
+        return files
+
+    @classmethod
+    def from_files(cls, read: Callable[[str], bytes]) -> Self:
+        facts = _facts(read)
+        shaders = [
+            Shader(read(f"shader_{i}.comp").decode(), read(f"shader_{i}.spv"), size)
+            for i, size in enumerate(facts["subgroup_sizes"])
+        ]
+        matrices = frozenset(map(Matrix.parse, facts["matrices"]))
+        return cls(facts["model"], shaders, facts["plan"], frozenset(facts["features"]), matrices)
 
 
-def _can_be_replaced(folder: Path) -> bool:
-    """Whether it is empty, or has a manifest and no file but those that the manifest lists."""
-    try:
-        if not (entries := list(folder.iterdir())):
-            return True
-        listed = {MANIFEST, *json.loads((folder / MANIFEST).read_bytes())["sha256"]}
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError):
-        return False
-    return all(entry.is_file() and entry.name in listed for entry in entries)
+Program = CudaProgram | VulkanProgram
+BY_BACKEND: dict[str, type[Program]] = {
+    CudaProgram.backend: CudaProgram,
+    VulkanProgram.backend: VulkanProgram,
+}
 
 
-def _write(program: Program, folder: Path) -> None:
-    facts = {name: getattr(program, name) for name in ("arch", "registers", "spilled_bytes")}
-    files = {
-        _SOURCE: program.source.encode(),
-        _PTX: program.ptx.encode(),
-        _CUBIN: program.cubin,
-        _PLAN: json.dumps(facts | {"plan": program.plan.to_json()}).encode(),
-    }
-    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
-    files[MANIFEST] = json.dumps({"format": FORMAT_VERSION, "sha256": hashes}, indent=2).encode()
-    folder.mkdir()
-    for name, data in files.items():
-        (folder / name).write_bytes(data)
+def _plan_file(plan: Plan, facts: dict[str, Any]) -> dict[str, bytes]:
+    return {_PLAN: json.dumps(facts | {"plan": plan.to_json()}).encode()}
 
 
-def _replace(folder: Path, new: Path, old: Path) -> None:
-    if folder.exists():
-        folder.rename(old)
-    try:
-        new.rename(folder)
-    except OSError:
-        if old.exists():
-            shutil.move(old, folder)
-        raise
+def _facts(read: Callable[[str], bytes]) -> dict[str, Any]:
+    facts = json.loads(read(_PLAN))
+    return facts | {"plan": Plan.from_json(facts["plan"])}

@@ -19,7 +19,7 @@ from tvm.target import Target
 from tir_conv import targets, tir
 from tir_conv.errors import TVM_ERRORS, ArgumentError, DatabaseError
 from tir_conv.notices import say_once
-from tir_conv.runtime.program import as_path
+from tir_conv.runtime.saving import as_path
 from tir_conv.tuning import functions, identity, records
 from tir_conv.tuning.lines import Lines
 from tir_conv.tuning.records import Entry

@@ -77,8 +77,8 @@ def tune_context(
 
 
 def _session(target: targets.TargetSpec, max_extra_flops: float) -> Session:
-    register()
-    return Session(targets.target(target), arguments.non_negative("max_extra_flops", max_extra_flops))
+    register(target := targets.target(target))
+    return Session(target, arguments.non_negative("max_extra_flops", max_extra_flops))
 
 
 def _why_not_measure(session: Session, measure: bool | None) -> str:

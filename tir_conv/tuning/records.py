@@ -15,6 +15,8 @@ from tvm.target import Target
 
 from tir_conv import targets
 from tir_conv.errors import TVM_ERRORS, ArgumentError, DatabaseError, cause_of
+from tir_conv.intrinsics import tensor_intrins
+from tir_conv.rules.matrix_tilings import MatrixTiling
 from tir_conv.rules.problem import tilings_in
 from tir_conv.tuning.ranking import Choice
 
@@ -68,6 +70,9 @@ class Entry:
         return _stored_target_key(json.dumps(self.data[2]), None if named is None else str(named))
 
     def record(self) -> ms.database.TuningRecord:
+        for tiling in self.choice:
+            if isinstance(tiling, MatrixTiling):  # a Vulkan device may list any shape
+                tensor_intrins.register(tiling.instruction)
         return _replayed(lambda: ms.database.TuningRecord.from_json(self.data, self.workload))
 
     def schedule(self, mod: ir.IRModule) -> Schedule:

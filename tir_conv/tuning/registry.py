@@ -2,39 +2,66 @@
 
 import functools
 import inspect
+from collections.abc import Callable
 
 import tvm_ffi
-from tvm.s_tir import Schedule
+from tvm.s_tir import SBlock, Schedule
 from tvm.s_tir.schedule import SBlockRV
 from tvm.target import Target
 
-from tir_conv import annotations, devices, errors, targets
+from tir_conv import annotations, errors, targets
 from tir_conv.codegen import plugin
-from tir_conv.intrinsics import cuda, tensor_intrins
+from tir_conv.devices import Device, cuda, vulkan
+from tir_conv.intrinsics import catalog, tensor_intrins
+from tir_conv.intrinsics import cuda as intrinsics
 from tir_conv.notices import say_once
 from tir_conv.rules import normal_form, plain, problem, refusals
+from tir_conv.targets.vulkan import key_of
 from tir_conv.tuning.ranking import SKETCHES, varied_sketches
 
 
+def register(target: targets.TargetSpec | None = None) -> None:
+    """Make `schedule_rule="tir_conv"` and our databases' traces known to MetaSchedule. Idempotent.
+
+    That covers CUDA and the Vulkan presets. Any other Vulkan device must be given as `target`.
+    """
+    _register_known()
+    if target is not None and isinstance(device := targets.device_of(target), vulkan.VulkanDevice):
+        _register_vulkan(device)
+
+
 @functools.cache
-def register() -> None:
-    """Make `schedule_rule="tir_conv"` and our databases' traces known to MetaSchedule. Idempotent."""
+def _register_known() -> None:
     _speed_up_script_parsing()
     plugin.load()
     _let_errors_through()
-    for instruction in cuda.ALL:
+    for instruction in intrinsics.ALL:
         tensor_intrins.register(instruction)
-    # TVM does not tell a rule its target, but does look it up by the target's keys.
-    for key in ("cuda", *devices.ARCHS, *(chip.name for chip in devices.CHIPS)):
-        name = f"s_tir.meta_schedule.{key}.{annotations.RULE_NAME}"
-        tvm_ffi.register_global_func(name, functools.partial(_rule, key), override=True)
+    for key in ("cuda", *cuda.ARCHS, *(chip.name for chip in cuda.CHIPS)):
+        _register_rule(key, functools.partial(_cuda_device, key))
+    _register_rule("vulkan", _vulkan_device)
+    for device in vulkan.PRESETS.values():
+        _register_vulkan(device)
 
 
-def _rule(key: str, sch: Schedule, block: SBlockRV) -> list[Schedule]:
+@functools.cache
+def _register_vulkan(device: vulkan.VulkanDevice) -> None:
+    for instruction in catalog.available(device):
+        tensor_intrins.register(instruction)
+    _register_rule(key_of(device), lambda block: device)
+
+
+def _register_rule(key: str, find_device: Callable[[SBlock], Device]) -> None:
+    """TVM does not tell a rule its target, but does look it up by the target's keys."""
+    name = f"s_tir.meta_schedule.{key}.{annotations.RULE_NAME}"
+    tvm_ffi.register_global_func(name, functools.partial(_rule, find_device), override=True)
+
+
+def _rule(find_device: Callable[[SBlock], Device], sch: Schedule, block: SBlockRV) -> list[Schedule]:
     """What MetaSchedule's default space calls for an annotated block."""
     with problem.readable_errors():
         refusals.check_tensors(sch.mod[sch.func_working_on])
-        device = _device(key, sch, block)
+        device = find_device(sch.get(block))
         if not normal_form.is_normal(sch.mod[sch.func_working_on], sch.get(block)):
             say_once("a convolution that computes inside its product is not tiled: call tir_conv.annotate")
             plain.bind_fused(sch, block, device.threads_per_block)
@@ -55,17 +82,25 @@ def _share_of_sketches(sch: Schedule) -> int:
     return int(SKETCHES ** (1 / (waiting + done)))
 
 
-def _device(key: str, sch: Schedule, block: SBlockRV) -> devices.Device:
+def _cuda_device(key: str, block: SBlock) -> Device:
     """The key's chip, the target in scope, or else what any GPU that the two leave possible can run."""
-    if key != "cuda" and key not in devices.ARCHS:
+    if key != "cuda" and key not in cuda.ARCHS:
         return targets.device_of(f"nvidia/{key}")
     if (current := Target.current(allow_none=True)) is not None:
         return targets.device_of(current)
-    version = max(devices.oldest_version_with(str(region.source.dtype)) for region in sch.get(block).reads)
-    arch = key if key in devices.ARCHS else f"sm_{version}"
+    version = max(cuda.oldest_version_with(str(region.source.dtype)) for region in block.reads)
+    arch = key if key in cuda.ARCHS else f"sm_{version}"
     say_once(f"the default space assumes {arch} with 48 KB; `with tir_conv.target(...):` tells it the truth")
     limit = {"max_shared_memory_per_block": targets.STOCK_SHARED_BYTES}
     return targets.device_of({"kind": "cuda", "arch": arch} | limit)
+
+
+def _vulkan_device(block: SBlock) -> Device:
+    """For a target that was not registered: the one in scope, or else what any Vulkan device can run."""
+    if (current := Target.current(allow_none=True)) is not None:
+        return targets.device_of(current)
+    say_once("the default space assumes no cooperative matrix; tir_conv.register(target) tells it the truth")
+    return vulkan.PORTABLE
 
 
 def _let_errors_through() -> None:

@@ -7,9 +7,10 @@ import numpy as np
 from tvm.ir.utils import derived_object
 from tvm.s_tir import meta_schedule as ms
 
-from tir_conv.errors import TVM_ERRORS, CompileError, DeviceError, cause_of
+from tir_conv.errors import TVM_ERRORS, CompileError, cause_of
 from tir_conv.notices import warn_no_gpu
-from tir_conv.runtime import arrays, cuda, program
+from tir_conv.runtime import arrays, kernel, saving
+from tir_conv.runtime.program import CudaProgram
 from tir_conv.tuning import checking, ranking, records
 from tir_conv.tuning.session import Session
 from tir_conv.tuning.workers import Failure, Workers
@@ -32,7 +33,9 @@ class EstimatingRunner(ms.runner.PyRunner):
 
     def _estimate(self, path: str) -> list[float]:
         candidate = self._session.take_built(path)
-        built = program.load(path)
+        built = saving.load(path)
+        if not isinstance(built, CudaProgram):  # only a driver knows a shader's registers
+            return records.as_estimate(ranking.estimate_choice(candidate.problem, candidate.choice))
         seconds = ranking.estimate_choice(candidate.problem, candidate.choice, built.registers)
         return records.as_estimate(seconds * (SPILL_PENALTY if built.spilled_bytes else 1))
 
@@ -58,19 +61,18 @@ class GpuRunner(ms.runner.PyRunner):
 
 
 def _check_and_time(path: str, example: Sequence[np.ndarray]) -> list[float]:
-    built, gpu = program.load(path), cuda.find_gpu()
-    if isinstance(gpu, str):
-        raise DeviceError(gpu)
+    built = kernel.load(path)
+    plan = built.program.plan
     tensors = [
         example[i] if tensor.role == "input" else arrays.poisoned(arrays.shape_of(tensor, {}), tensor.dtype)
-        for i, tensor in enumerate(built.plan.tensors)
+        for i, tensor in enumerate(plan.tensors)
     ]
-    call = arrays.Call(built.plan, tensors, {})
-    gpu.run(built, call)
-    for tensor, actual, expected in zip(built.plan.tensors, tensors, example, strict=False):
+    call = arrays.Call(plan, tensors, {})
+    built.run_call(call)
+    for tensor, actual, expected in zip(plan.tensors, tensors, example, strict=False):
         if tensor.role == "output":
             checking.compare(tensor.name, actual, expected)
-    return gpu.time(built, call)
+    return built.time_call(call)
 
 
 def _finished(outcome: list[float] | Failure) -> ms.runner.RunnerFuture:

@@ -1,33 +1,29 @@
-"""TVM targets that carry their chip's name and true limits."""
+"""CUDA targets that carry their chip's name and true limits."""
 
 import contextlib
 import difflib
 import functools
 import re
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from tvm.target import Target, list_tags
 
-from tir_conv import devices
-from tir_conv.errors import TVM_ERRORS, ArgumentError
+from tir_conv.devices import KB
+from tir_conv.devices import cuda as devices
+from tir_conv.errors import ArgumentError
 from tir_conv.runtime import cuda
-
-TargetSpec: TypeAlias = str | Mapping[str, Any] | Target
+from tir_conv.targets.parsing import parse
 
 # Every stock tag claims this much shared memory, whatever its chip has.
-STOCK_SHARED_BYTES = 48 * devices.KB
+STOCK_SHARED_BYTES = 48 * KB
 
 _ARCH = re.compile(r"sm_\d{2,3}[af]?")
 _EXAMPLES = "such as 'nvidia/nvidia-a100' or 'sm_80'"
 
 
-def target(spec: TargetSpec) -> Target:
-    """A `Target` from a tag, an architecture such as `"sm_80"`, a dict or a `Target`.
-
-    `"cuda"` is the GPU in this machine. Limits given in a dict are kept.
-    """
-    config = _config(spec)
+def complete(config: dict[str, Any]) -> Target:
+    """Limits that are given are kept."""
     arch = _checked_arch(config)
     config["model"] = config.get("model") or arch
     chip = devices.find_chip(config["model"], devices.arch_version(arch))
@@ -38,21 +34,18 @@ def target(spec: TargetSpec) -> Target:
     config = limits | {"registers_per_block": chip.architecture.registers_per_sm} | config
     # Our rule is registered for each chip and arch too, which is how it learns the target in a stock space.
     has_true_limits = all(config[key] == most for key, most in limits.items())
-    keys = [key for key in map(str, _parse(config).keys) if key not in (chip.name, arch)]
-    result = _parse(config | {"keys": [chip.name if has_true_limits else arch, *keys]})
+    keys = [key for key in map(str, parse(config).keys) if key not in (chip.name, arch)]
+    result = parse(config | {"keys": [chip.name if has_true_limits else arch, *keys]})
     for key, most in limits.items():
         if not 0 < result.attrs[key] <= most:
             raise ArgumentError(f"target's {key} must be from 1 to {most} on {arch}, not {result.attrs[key]}")
     return result
 
 
-def device_of(spec: TargetSpec) -> devices.Device:
-    """The target in plain numbers. Two targets with equal devices are the same target."""
-    attrs = target(spec).attrs
-    chip = devices.find_chip(str(attrs["model"]), devices.arch_version(attrs["arch"]))
-    return devices.Device(
+def device_of(target: Target) -> devices.CudaDevice:
+    attrs = target.attrs
+    return devices.CudaDevice(
         model=str(attrs["model"]),
-        chip=chip,
         arch=str(attrs["arch"]),
         shared_per_block=int(attrs["max_shared_memory_per_block"]),
         threads_per_block=int(attrs["max_threads_per_block"]),
@@ -66,8 +59,7 @@ def with_lost_name(spec: Target, named: Target | None) -> Target:
     return named if f"nvidia/{named.attrs.get('model')}" in _tags_like(spec) else spec
 
 
-def why_not_local(device: devices.Device) -> str:
-    """Empty if this machine's GPU is that device, so that times taken on it are the target's."""
+def why_not_local(device: devices.CudaDevice) -> str:
     gpu = cuda.find_gpu()
     if isinstance(gpu, str):
         return gpu
@@ -75,21 +67,14 @@ def why_not_local(device: devices.Device) -> str:
     return "" if is_same else f"the GPU here is a {gpu.name} and the target is {device.model}"
 
 
-def _config(spec: TargetSpec) -> dict[str, Any]:
-    if isinstance(spec, Target):
-        tags = _tags_like(spec)
-        return _without_stock_limit(spec) | (
-            {"model": tags[0].removeprefix("nvidia/")} if len(tags) == 1 else {}
-        )
-    if isinstance(spec, Mapping):
-        base = _from_name(str(spec["tag"])) if spec.get("tag") and "kind" not in spec else {}
-        return base | {key: value for key, value in spec.items() if key != "tag"}
-    if isinstance(spec, str):
-        return _config(_parse(spec)) if spec.lstrip().startswith("{") else _from_name(spec)
-    raise ArgumentError(f"target must be a name {_EXAMPLES}, a dict or a Target, not {spec!r}")
+def from_target(stock: Target) -> dict[str, Any]:
+    tags = _tags_like(stock)
+    return _without_stock_limit(stock) | (
+        {"model": tags[0].removeprefix("nvidia/")} if len(tags) == 1 else {}
+    )
 
 
-def _from_name(name: str) -> dict[str, Any]:
+def from_name(name: str) -> dict[str, Any]:
     if name == "cuda":
         return _probe()
     if _ARCH.fullmatch(name):
@@ -102,8 +87,8 @@ def _from_name(name: str) -> dict[str, Any]:
     short, known = name.lower().removeprefix("nvidia/"), [*ours, *tags]
     close = [tag for tag in known if tag.endswith((f"-{short}", f"/{short}"))]
     close = close or difflib.get_close_matches(f"nvidia/{short}", known, n=1, cutoff=0.8)
-    hint = f"did you mean {close[0]!r}?" if close else f"use one {_EXAMPLES}"
-    raise ArgumentError(f"target {name!r} is not a CUDA tag or architecture: {hint}")
+    hint = f"did you mean {close[0]!r}?" if close else f"use one {_EXAMPLES}, or 'vulkan'"
+    raise ArgumentError(f"target {name!r} is not a CUDA tag or architecture, or a Vulkan preset: {hint}")
 
 
 def _without_stock_limit(stock: Target) -> dict[str, Any]:
@@ -122,7 +107,7 @@ def _probe() -> dict[str, Any]:
         raise ArgumentError(f"target 'cuda' means this machine's GPU, but {gpu}; name one, {_EXAMPLES}")
     model = _model_of(gpu.name)
     with contextlib.suppress(ArgumentError):
-        return _from_name(f"nvidia/{model}")
+        return from_name(f"nvidia/{model}")
     return {"kind": "cuda", "arch": f"sm_{gpu.version}", "model": model}
 
 
@@ -157,8 +142,6 @@ def _facts(stock: Target) -> dict[str, str]:
 
 
 def _checked_arch(config: Mapping[str, Any]) -> str:
-    if config.get("kind") != "cuda":
-        raise ArgumentError(f"target must be a CUDA target, {_EXAMPLES}, not of kind {config.get('kind')!r}")
     arch = str(config.get("arch"))
     if not _ARCH.fullmatch(arch):
         raise ArgumentError(f"target needs an arch such as 'sm_80', not {config.get('arch')!r}")
@@ -169,10 +152,3 @@ def _checked_arch(config: Mapping[str, Any]) -> str:
     if arch not in devices.ARCHS:
         raise ArgumentError(f"target's arch must be one of {', '.join(devices.ARCHS)}, not {arch}")
     return arch
-
-
-def _parse(config: str | Mapping[str, Any]) -> Target:
-    try:
-        return Target(config)
-    except TVM_ERRORS as error:
-        raise ArgumentError(f"target is not valid: {str(error).splitlines()[0]}") from None

@@ -1,32 +1,9 @@
 """What each CUDA architecture and chip offers, from NVIDIA's programming guide and data sheets."""
 
+import functools
 from dataclasses import dataclass
 
-KB = 1024
-MB = 1024 * KB
-
-VECTOR_BYTES = 16  # the widest load or store of one thread
-SECTOR_BYTES = 32  # the least that global memory moves
-
-
-@dataclass(frozen=True)
-class Architecture:
-    """The limits that all chips of one compute capability share."""
-
-    version: int  # 80 for sm_80
-    shared_per_block: int
-    shared_per_sm: int
-    threads_per_sm: int
-    blocks_per_sm: int
-    fp32_lanes: int  # multiply-adds a clock on one SM, outside the matrix units
-    registers_per_sm: int = 65536
-    registers_per_thread: int = 255
-    warp_size: int = 32
-
-    @property
-    def has_async_copy(self) -> bool:
-        return self.version >= 80
-
+from tir_conv.devices import KB, MB, Architecture, Chip, Device
 
 SM75 = Architecture(75, 64 * KB, 64 * KB, threads_per_sm=1024, blocks_per_sm=16, fp32_lanes=64)
 SM80 = Architecture(80, 163 * KB, 164 * KB, threads_per_sm=2048, blocks_per_sm=32, fp32_lanes=64)
@@ -35,21 +12,7 @@ SM87 = Architecture(87, 163 * KB, 164 * KB, threads_per_sm=1536, blocks_per_sm=1
 SM89 = Architecture(89, 99 * KB, 100 * KB, threads_per_sm=1536, blocks_per_sm=24, fp32_lanes=128)
 SM90 = Architecture(90, 227 * KB, 228 * KB, threads_per_sm=2048, blocks_per_sm=32, fp32_lanes=128)
 
-
-@dataclass(frozen=True)
-class Chip:
-    """One product. Its name is its TVM tag without the `nvidia/`."""
-
-    name: str
-    architecture: Architecture
-    sms: int
-    clock_ghz: float
-    memory_gb_per_s: float
-    l2_bytes: int
-    matrix_macs: int  # fp16 multiply-adds a clock on one SM, through mma.sync
-    fp32_accumulate_rate: float = 1.0  # GeForce chips halve the rate for an fp32 accumulator
-
-
+# A chip's name is its TVM tag without the `nvidia/`, and its matrix rate is that of mma.sync.
 # The first chip of an architecture stands in for those of it that are not listed.
 CHIPS = (
     Chip("nvidia-t4", SM75, 40, 1.59, 320, 4 * MB, 512),
@@ -78,6 +41,7 @@ ARCHS = (
     *(f"sm_{version}{variant}" for version in (100, 103, 110, 120, 121) for variant in ("", "a", "f")),
 )
 OLDEST_VERSION = SM75.version
+ASYNC_COPY_VERSION = SM80.version
 
 
 def oldest_version_with(dtype: str) -> int:
@@ -93,15 +57,10 @@ def find_chip(name: str, version: int) -> Chip:
     return next((chip for chip in family if chip.name == name), family[0])
 
 
-@dataclass(frozen=True)
-class Device:
-    """A target in plain numbers: what the rules and the cost model need to know of it."""
-
-    model: str  # the chip's name, or just its architecture
-    chip: Chip  # that chip, or one that stands in for it
+@dataclass(frozen=True, kw_only=True)
+class CudaDevice(Device):
     arch: str  # as NVRTC takes it: "sm_80", "sm_90a"
-    shared_per_block: int
-    threads_per_block: int
+    warp_size: int = 32
 
     def __str__(self) -> str:
         limits = f"{self.shared_per_block} bytes shared, {self.threads_per_block} threads"
@@ -111,9 +70,18 @@ class Device:
     def version(self) -> int:
         return arch_version(self.arch)
 
+    @functools.cached_property
+    def chip(self) -> Chip:
+        return find_chip(self.model, self.version)
+
     @property
-    def warp_size(self) -> int:
-        return self.chip.architecture.warp_size
+    def has_async_copy(self) -> bool:
+        return self.version >= ASYNC_COPY_VERSION
+
+    def why_no_dtype(self, dtype: str) -> str:
+        if self.version >= (since := oldest_version_with(dtype)):
+            return ""
+        return f"dtype {dtype} needs sm_{since} or later, and the target is {self.arch}"
 
 
 def arch_version(arch: str) -> int:

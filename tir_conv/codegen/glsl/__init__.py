@@ -1,0 +1,1 @@
+"""Lowered TIR as GLSL compute shaders, and those as SPIR-V."""

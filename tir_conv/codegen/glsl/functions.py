@@ -1,0 +1,74 @@
+"""TIR's mathematical functions in GLSL, and our own where GLSL's is missing or differs."""
+
+# GLSL has these for every float type.
+EXACT = {
+    "ceil": "ceil",
+    "fabs": "abs",
+    "floor": "floor",
+    "fma": "fma",
+    "isinf": "isinf",
+    "isnan": "isnan",
+    "nearbyint": "roundEven",
+    "round": "roundEven",
+    "rsqrt": "inversesqrt",
+    "sqrt": "sqrt",
+    "trunc": "trunc",
+}
+
+# These are computed in fp32.
+SINGLE = {
+    **{name: name for name in ("acos", "asin", "atan", "cos", "cosh", "sin", "sinh", "tan")},
+    **{name: name for name in ("erf", "exp", "exp2", "log", "log2", "log10", "log1p", "sigmoid")},
+    "pow": "signed_pow",
+    "tanh": "bounded_tanh",
+}
+
+BIT_CASTS = {
+    ("float16", "int16"): "float16BitsToInt16",
+    ("float16", "uint16"): "float16BitsToUint16",
+    ("float32", "int32"): "floatBitsToInt",
+    ("float32", "uint32"): "floatBitsToUint",
+    ("int16", "float16"): "int16BitsToFloat16",
+    ("int32", "float32"): "intBitsToFloat",
+    ("uint16", "float16"): "uint16BitsToFloat16",
+    ("uint32", "float32"): "uintBitsToFloat",
+}
+
+# A shader holds those that it calls. $ stands for the arguments' type.
+HELPERS = {
+    "truncated_mod": """\
+// The % operator is undefined for negative numbers.
+$ truncated_mod($ a, $ b) { return a - a / b * b; }""",
+    "floor_div": """\
+$ floor_div($ a, $ b) { return a / b - $(a / b * b != a && (a < $(0)) != (b < $(0))); }""",
+    "floor_mod": """\
+$ floor_mod($ a, $ b) {
+  $ rest = a - a / b * b;
+  return rest != $(0) && (rest < $(0)) != (b < $(0)) ? rest + b : rest;
+}""",
+    "sigmoid": "float sigmoid(float x) { return 1.0 / (1.0 + exp(-x)); }",
+    "log10": "float log10(float x) { return log2(x) * 0.30103; }",
+    "log1p": """\
+float log1p(float x) {
+  return abs(x) < 0.01 ? x * (1.0 - x * (0.5 - x * (1.0 / 3.0 - x * 0.25))) : log(1.0 + x);
+}""",
+    "bounded_tanh": """\
+// Some drivers divide infinity by infinity for a large x.
+float bounded_tanh(float x) { return abs(x) > 10.0 ? sign(x) : tanh(x); }""",
+    "signed_pow": """\
+// pow is undefined unless x is positive.
+float signed_pow(float x, float y) {
+  if (y == 0.0) return 1.0;
+  if (x == 0.0) return y > 0.0 ? 0.0 : uintBitsToFloat(0x7f800000u);
+  if (x < 0.0 && y != floor(y)) return uintBitsToFloat(0x7fc00000u);
+  return (x < 0.0 && mod(y, 2.0) == 1.0 ? -1.0 : 1.0) * pow(abs(x), y);
+}""",
+    "erf": """\
+// Its series near zero, and elsewhere formula 7.1.26 of Abramowitz and Stegun, good to 1.5e-7.
+float erf(float x) {
+  float s = x * x, t = 1.0 / (1.0 + 0.3275911 * abs(x));
+  if (s < 0.1) return 1.1283792 * x * (1.0 - s * (1.0 / 3.0 - s * (0.1 - s * (1.0 / 42.0 - s / 216.0))));
+  float sum = t * (0.2548296 + t * (-0.28449674 + t * (1.4214137 + t * (-1.453152 + t * 1.0614054))));
+  return sign(x) * (1.0 - sum * exp(-s));
+}""",
+}

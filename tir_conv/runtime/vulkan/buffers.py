@@ -1,0 +1,94 @@
+"""A call's tensors in the device's own memory, and the staging buffer that they travel through."""
+
+import contextlib
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import vulkan as vk
+
+from tir_conv.devices import VECTOR_BYTES
+from tir_conv.errors import ArgumentError, DeviceError
+from tir_conv.runtime.arrays import Call
+from tir_conv.runtime.vulkan.gpu import Gpu
+
+LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
+MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
+CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT  # without it, reading results back is very slow
+
+_TRANSFER = vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
+
+
+def memory_type(flags: Sequence[int], allowed: int, needed: int, liked: int = 0) -> int:
+    """The type with the fewest other properties, which keeps out of the small heap that has them all."""
+    ordinary = LOCAL | MAPPABLE | CACHED  # the rest need features that are not enabled
+    fitting = [
+        i
+        for i, each in enumerate(flags)
+        if allowed >> i & 1 and each & needed == needed and not each & ~ordinary
+    ]
+    if not fitting:
+        raise DeviceError("the Vulkan device has no suitable memory type")
+    return min(fitting, key=lambda i: (flags[i] & liked != liked, flags[i].bit_count()))
+
+
+class Buffers:
+    """They last until `cleanup` closes."""
+
+    def __init__(self, gpu: Gpu, call: Call, cleanup: contextlib.ExitStack) -> None:
+        self._gpu, self._call, self._cleanup = gpu, call, cleanup
+        for tensor, array in zip(call.plan.tensors, call.arrays, strict=True):
+            if array.nbytes > gpu.device.buffer_bytes:
+                limit = f"{gpu.name} allows {gpu.device.buffer_bytes:,} in one buffer"
+                raise ArgumentError(
+                    f"{tensor.name} of shape {array.shape} has {array.nbytes:,} bytes, and {limit}"
+                )
+        self._sizes = [-(-array.nbytes // VECTOR_BYTES) * VECTOR_BYTES for array in call.arrays]
+        *self._starts, total = itertools.accumulate(self._sizes, initial=0)
+        usage = _TRANSFER | vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
+        self._buffers = [self._allocate(size, usage, LOCAL)[0] for size in self._sizes]
+        self._staging, memory = self._allocate(total, _TRANSFER, MAPPABLE, CACHED)
+        self._mapped = np.frombuffer(vk.vkMapMemory(gpu.handle, memory, 0, total, 0), np.uint8)
+
+    def descriptor(self, index: int) -> Any:
+        size = min(self._sizes[index], self._gpu.device.buffer_bytes)
+        return vk.VkDescriptorBufferInfo(self._buffers[index], 0, size)
+
+    def upload(self, commands: Any) -> None:
+        """Outputs go up too, with their poison."""
+        for index, array in enumerate(self._call.arrays):
+            self._staged(index)[:] = _bytes_of(array)
+            region = vk.VkBufferCopy(self._starts[index], 0, self._sizes[index])
+            vk.vkCmdCopyBuffer(commands, self._staging, self._buffers[index], 1, region)
+
+    def download(self, commands: Any) -> None:
+        for index in self._outputs():
+            region = vk.VkBufferCopy(0, self._starts[index], self._sizes[index])
+            vk.vkCmdCopyBuffer(commands, self._buffers[index], self._staging, 1, region)
+
+    def fill_outputs(self) -> None:
+        """Once the download has run."""
+        for index in self._outputs():
+            _bytes_of(self._call.arrays[index])[:] = self._staged(index)
+
+    def _outputs(self) -> list[int]:
+        return [i for i, tensor in enumerate(self._call.plan.tensors) if tensor.role == "output"]
+
+    def _staged(self, index: int) -> np.ndarray:
+        return self._mapped[self._starts[index] :][: self._call.arrays[index].nbytes]
+
+    def _allocate(self, size: int, usage: int, needed: int, liked: int = 0) -> tuple[Any, Any]:
+        device = self._gpu.handle
+        buffer = self._gpu.own(self._cleanup, "Buffer", vk.VkBufferCreateInfo(size=size, usage=usage))
+        needs = vk.vkGetBufferMemoryRequirements(device, buffer)
+        kind = memory_type(self._gpu.memory_flags, needs.memoryTypeBits, needed, liked)
+        info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=kind)
+        memory = vk.vkAllocateMemory(device, info, None)
+        self._cleanup.callback(vk.vkFreeMemory, device, memory, None)
+        vk.vkBindBufferMemory(device, buffer, memory, 0)
+        return buffer, memory
+
+
+def _bytes_of(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1).view(np.uint8)

@@ -1,0 +1,66 @@
+"""TVM targets that carry their device's name and true limits."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from tvm.target import Target
+
+from tir_conv.devices import Device, probes
+from tir_conv.devices.cuda import CudaDevice
+from tir_conv.devices.vulkan import VulkanDevice
+from tir_conv.errors import ArgumentError
+from tir_conv.targets import cuda, vulkan
+from tir_conv.targets.cuda import STOCK_SHARED_BYTES, with_lost_name
+from tir_conv.targets.parsing import parse
+
+__all__ = ["STOCK_SHARED_BYTES", "TargetSpec", "device_of", "target", "why_not_local", "with_lost_name"]
+
+TargetSpec: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Target
+
+_BACK_ENDS = {"cuda": cuda, "vulkan": vulkan}
+_EXAMPLES = "such as 'nvidia/nvidia-a100', 'sm_80' or 'vulkan'"
+
+
+def target(spec: TargetSpec) -> Target:
+    """A `Target` from a tag, an architecture such as `"sm_80"`, a saved probe, a dict or a `Target`.
+
+    `"cuda"` and `"vulkan"` are the device in this machine. Limits given in a dict are kept.
+    """
+    config = _config(spec)
+    if (kind := str(config.get("kind"))) not in _BACK_ENDS:
+        raise ArgumentError(f"target must be a CUDA or Vulkan target, {_EXAMPLES}, not of kind {kind!r}")
+    return _BACK_ENDS[kind].complete(config)
+
+
+def device_of(spec: TargetSpec) -> Device:
+    """The target in plain numbers. Two targets with equal devices are the same target."""
+    complete = target(spec)
+    return _BACK_ENDS[complete.kind.name].device_of(complete)
+
+
+def why_not_local(device: Device) -> str:
+    """Empty if this machine has that device, so that times taken on it are the target's."""
+    if isinstance(device, VulkanDevice):
+        return vulkan.why_not_local(device)
+    assert isinstance(device, CudaDevice)
+    return cuda.why_not_local(device)
+
+
+def _config(spec: TargetSpec) -> dict[str, Any]:
+    if isinstance(spec, Target):
+        return cuda.from_target(spec) if spec.kind.name == "cuda" else dict(spec.export())
+    if isinstance(spec, Mapping):
+        base = _from_name(spec["tag"]) if spec.get("tag") and "kind" not in spec else {}
+        return base | {key: value for key, value in spec.items() if key != "tag"}
+    if isinstance(spec, str) and spec.lstrip().startswith("{"):
+        return _config(parse(spec))
+    if isinstance(spec, str | os.PathLike):
+        return _from_name(spec)
+    raise ArgumentError(f"target must be a name {_EXAMPLES}, a path, a dict or a Target, not {spec!r}")
+
+
+def _from_name(name: Any) -> dict[str, Any]:
+    if isinstance(name, os.PathLike) or str(name).lower().endswith(probes.SUFFIX):
+        return vulkan.from_probe(name)
+    return vulkan.from_name(name) if vulkan.is_meant(str(name)) else cuda.from_name(str(name))

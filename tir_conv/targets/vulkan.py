@@ -1,0 +1,114 @@
+"""Vulkan targets. All that is known of the device is in the `Target`, so a tuning record keeps it."""
+
+import difflib
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tvm.target import Target, list_tags
+
+from tir_conv.devices import probes
+from tir_conv.devices.vulkan import FEATURES, NEAREST_FLOAT16, PORTABLE, PRESETS, Matrix, VulkanDevice
+from tir_conv.errors import ArgumentError
+from tir_conv.runtime import vulkan
+from tir_conv.targets.parsing import parse
+
+_LIMITS = {
+    "shared_per_block": "max_shared_memory_per_block",
+    "threads_per_block": "max_threads_per_block",
+    "warp_size": "thread_warp_size",
+    "buffer_bytes": "max_storage_buffer_range",
+    "buffers": "max_per_stage_descriptor_storage_buffer",
+}
+# TVM has no attribute for the other feature or for the matrices, so they go in `mattr`.
+_FLAGS = {feature: f"supports_{feature}" for feature in FEATURES if feature != NEAREST_FLOAT16}
+_KEY = re.compile(r"vulkan-[0-9a-f]{12}")
+
+
+def is_meant(name: str) -> bool:
+    return "vulkan" in name.lower() or f"vulkan/{name.lower()}" in PRESETS or name.lower() == "lavapipe"
+
+
+def from_name(name: str) -> dict[str, Any]:
+    if name == "vulkan":
+        return _config(_probe())
+    if name in PRESETS:
+        return _config(PRESETS[name])
+    if name in list_tags():
+        return dict(Target(name).export())
+    short = name.lower().removeprefix("vulkan/").replace("lavapipe", "llvmpipe")
+    close = difflib.get_close_matches(short, [device.model for device in PRESETS.values()], n=1)
+    hint = f"did you mean 'vulkan/{close[0]}'?" if close else f"use 'vulkan' or one of {', '.join(PRESETS)}"
+    raise ArgumentError(f"target {name!r} is not a Vulkan preset: {hint}")
+
+
+def from_probe(path: str | os.PathLike[str]) -> dict[str, Any]:
+    return _config(probes.read(path))
+
+
+def complete(config: Mapping[str, Any]) -> Target:
+    """What is not said is that of the portable preset."""
+    given = dict(parse(config).export())
+    if given["thread_warp_size"] == 1 and "model" not in given:  # TVM's default, which no GPU has
+        if given.get("mattr"):
+            raise ArgumentError("target lists matrices in mattr, so it needs thread_warp_size too")
+        del given["thread_warp_size"]
+    device = device_of(parse(_config(PORTABLE) | {"model": "vulkan"} | given))
+    keys = [key for key in map(str, given["keys"]) if not _KEY.fullmatch(key)]
+    return parse(given | _config(device) | {"keys": [key_of(device), *keys]})
+
+
+def device_of(target: Target) -> VulkanDevice:
+    attrs = target.attrs
+    limits = {field: int(attrs[name]) for field, name in _LIMITS.items()}
+    for field, value in limits.items():
+        if value < 1:
+            raise ArgumentError(f"target's {_LIMITS[field]} must be at least 1, not {value}")
+    extras = [str(each) for each in attrs["mattr"]]
+    features = {feature for feature, flag in _FLAGS.items() if attrs[flag]} | {NEAREST_FLOAT16} & {*extras}
+    try:
+        return VulkanDevice(
+            model=str(attrs["model"]),
+            kind=str(attrs["device_type"]),
+            features=frozenset(features),
+            matrices=frozenset(Matrix.parse(text) for text in extras if text != NEAREST_FLOAT16),
+            **limits,
+        )
+    except ValueError as error:
+        raise ArgumentError(f"target is not valid: {error}") from None
+
+
+def key_of(device: VulkanDevice) -> str:
+    """Our rule is registered under it, which is how it learns the device in a stock space."""
+    return f"vulkan-{hashlib.sha256(json.dumps(_config(device)).encode()).hexdigest()[:12]}"
+
+
+def why_not_local(device: VulkanDevice) -> str:
+    gpu = vulkan.find_gpu()
+    if isinstance(gpu, str):
+        return gpu
+    if gpu.device.model != device.model:
+        return f"the Vulkan device here is {gpu.device.model} and the target is {device.model}"
+    return ""
+
+
+def _probe() -> VulkanDevice:
+    gpu = vulkan.find_gpu()
+    if isinstance(gpu, str):
+        raise ArgumentError(f"target 'vulkan' means this machine's device, but {gpu}")
+    return gpu.device
+
+
+def _config(device: VulkanDevice) -> dict[str, Any]:
+    return {
+        "kind": "vulkan",
+        "model": device.model,
+        "device_type": device.kind,
+        "max_num_threads": device.threads_per_block,
+        "mattr": [*map(str, sorted(device.matrices)), *({NEAREST_FLOAT16} & device.features)],
+        **{name: getattr(device, field) for field, name in _LIMITS.items()},
+        **{flag: feature in device.features for feature, flag in _FLAGS.items()},
+    }
