@@ -19,6 +19,8 @@ MAX_WARP_SIDE = 128
 MAX_ACCUMULATOR_REGISTERS = 128
 MAX_SUMS_BYTES = 48 * 1024  # CUDA's limit on static shared memory
 MAX_COPIES = 32  # by one thread, of one operand, in one step; they are all unrolled
+# In one step. A CPU driver expands each into hundreds of instructions, and takes over a minute for 64.
+MAX_EMULATED_MULTIPLIES = 16
 ASYNC_COPY_BYTES = 4  # the narrowest asynchronous copy
 STAGES = (3, 4, 2, 5, 1)
 SUMS_ALIGNMENT = (16, 8)  # a row of sums takes 8 modulo 16 elements, which spreads rows over the banks
@@ -76,6 +78,12 @@ class MatrixTiling(Tiling):
     @property
     def warps(self) -> int:
         return self.warp_grid[0] * self.warp_grid[1]
+
+    @property
+    def multiplies(self) -> int:
+        """By one warp in one step."""
+        fragment = self.instruction.m * self.instruction.n * self.instruction.depth
+        return self.warp[0] * self.warp[1] * self.block[2] // fragment
 
     def shared_tile(self, gemm: Gemm, role: Role) -> SharedTile:
         side, prefers_outer = ROLES.index(role), gemm.operands[role].prefers(OUTER_AXIS[role], "k")
@@ -231,6 +239,7 @@ def _sketches(gemm: Gemm, device: Device, instruction: Instruction, limit: float
             sketch = MatrixTiling(instruction=instruction, block=block, warp=warp)
             fits = sketch.warps * device.warp_size <= device.threads_per_block
             fits &= sketch.accumulator_registers(device) <= MAX_ACCUMULATOR_REGISTERS
+            fits &= not device.is_cpu or sketch.multiplies <= MAX_EMULATED_MULTIPLIES
             if fits and sketch.sums_bytes <= MAX_SUMS_BYTES and _fragments_are_aligned(gemm, sketch):
                 yield sketch
 

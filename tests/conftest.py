@@ -1,14 +1,19 @@
 import logging
 import os
+import platform
+import subprocess
 
 # Workers share two cores, and BLAS threads would only fight over them.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Worker processes inherit these. Any message from the layer is then a DeviceError.
+os.environ |= {"TIR_CONV_VULKAN_VALIDATE": "1", "TIR_CONV_VULKAN_DEVICE": "llvmpipe"}
 
 import hypothesis
 import pytest
 
 from tir_conv import notices
-from tir_conv.runtime import cuda
+from tir_conv.codegen.glsl import glslang
+from tir_conv.runtime import cuda, vulkan
 
 pytest.register_assert_rewrite("support")
 
@@ -33,7 +38,35 @@ def _tuning_log_is_reset():
     logger.propagate = True
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("vulkan") and isinstance(reason := vulkan.find_gpu(), str):
+        (pytest.fail if platform.machine() == "x86_64" else pytest.skip)(reason)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _every_shader_passes_spirv_val():
+    """Those that workers compile meet it inside the validation layer."""
+
+    def compile_and_validate(source, compile_glsl=glslang.compile_glsl):
+        spirv = compile_glsl(source)
+        command = ["spirv-val", "--target-env", "vulkan1.3", "-"]
+        done = subprocess.run(command, input=spirv, capture_output=True, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return spirv
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(glslang, "compile_glsl", compile_and_validate)
+        yield
+
+
+@pytest.fixture(params=["nvidia/nvidia-a100", pytest.param("vulkan/llvmpipe", marks=pytest.mark.vulkan)])
+def target(request):
+    """One of each back end."""
+    return request.param
+
+
 @pytest.fixture
 def no_gpu(monkeypatch):
     """For tests of what happens without one, on a machine that may have one."""
     monkeypatch.setattr(cuda, "find_gpu", lambda: "no NVIDIA driver is installed")
+    monkeypatch.setattr(vulkan, "find_gpu", lambda: "no Vulkan driver is installed")

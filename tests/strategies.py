@@ -10,6 +10,7 @@ from tir_conv.workloads import conv as definitions
 # Sizes on, beside and far from the multiples that tiles and vectors like.
 CHANNELS = st.sampled_from([16, 8, 32, 24, 64, 1, 2, 3, 4, 7, 12, 17, 40])
 DTYPES = st.sampled_from(["float16"] * 3 + list(definitions.DTYPES))
+VULKAN_DTYPES = st.sampled_from(["float16", "float16", "float16", "int8", "float32", "int4"])
 
 
 def pairs(least, most):
@@ -68,10 +69,11 @@ def targets_for(conv):
 
 
 @st.composite
-def tilings(draw, problem):
-    """Any legal sketch with any of its knobs."""
+def tilings(draw, problem, wanted=lambda sketch: True):
+    """Any legal sketch that is wanted, with any of its knobs."""
     (conv,) = problem.convolutions
-    sketch = conv.tilings[draw(st.integers(0, 1 << 20)) % len(conv.tilings)]
+    sketches = list(filter(wanted, conv.tilings))
+    sketch = sketches[draw(st.integers(0, 1 << 20)) % len(sketches)]
     return sketch.with_knobs(
         [draw(st.sampled_from(each)) for each in sketch.choices(conv.gemm, problem.device)]
     )

@@ -1,6 +1,8 @@
 """What tests share: a small layer, and ways to run a kernel and compare it with a reference."""
 
+import collections
 import os
+import re
 import subprocess
 import sys
 
@@ -14,10 +16,12 @@ import tir_conv as tc
 from tir_conv import targets
 from tir_conv.dtypes import numpy_dtype
 from tir_conv.rules.problem import Problem
+from tir_conv.runtime.kernel import CudaKernel
 from tir_conv.tuning import functions, ranking
 
 A100 = "nvidia/nvidia-a100"
 T4 = "nvidia/nvidia-t4"
+LAVAPIPE = "vulkan/llvmpipe"
 
 _SMALL = {
     "batch": 1,
@@ -69,10 +73,15 @@ def is_exact(conv):
     return conv.activation in (None, "relu", "relu6")
 
 
+def run(kernel, inputs):
+    """The output, and for CUDA the interpreter's counters."""
+    return kernel.interpret(*inputs) if isinstance(kernel, CudaKernel) else (kernel(*inputs), None)
+
+
 def check_kernel(kernel, conv, batch=1):
     """Runs with poisoned outputs and non-zero inputs, and returns the interpreter's counters."""
     inputs = conv.random_inputs(batch=batch)
-    y, counted = kernel.interpret(*inputs)
+    y, counted = run(kernel, inputs)
     assert y.dtype == numpy_dtype(conv.out_dtype)
     assert_right(y, conv.reference(*inputs), is_exact(conv))
     return counted
@@ -81,6 +90,21 @@ def check_kernel(kernel, conv, batch=1):
 def check(conv, target=A100, sch=None, batch=1, **options):
     sch = sch or tc.schedule(conv.prim_func(), target, **options)
     return check_kernel(tc.compile(sch, target), conv, batch)
+
+
+def opcodes(kernel):
+    """How often each instruction occurs in a Vulkan kernel's SPIR-V."""
+    texts = [
+        subprocess.run(["spirv-dis", "-"], input=each, capture_output=True, check=True)
+        for each in kernel.spirv
+    ]
+    return collections.Counter(re.findall(r"\bOp\w+", "".join(each.stdout.decode() for each in texts)))
+
+
+def multiplies_matrices(kernel, counted=None):
+    if counted is not None:
+        return counted.matrix_macs > 0
+    return opcodes(kernel)["OpCooperativeMatrixMulAddKHR"] > 0
 
 
 def run_on_cpu(func, arrays):
@@ -99,7 +123,7 @@ def check_function(func, target=A100, sch=None, outputs=1, batch=1, is_exact=Tru
         values = [1, 2, 3] if str(param.dtype).startswith("uint") else [-2, -1, 1, 2]
         arrays.append(rng.choice(values, shape).astype(numpy_dtype(str(param.dtype))))
     kernel = tc.compile(sch or tc.schedule(tc.annotate(func), target), target)
-    actual, counted = kernel.interpret(*arrays[:-outputs])
+    actual, counted = run(kernel, arrays[:-outputs])
     expected = run_on_cpu(func, arrays)[-outputs:]
     for ours, theirs in zip(actual if outputs > 1 else [actual], expected, strict=True):
         assert theirs.any()

@@ -1,15 +1,19 @@
 """Compiled kernels against the reference, over drawn convolutions, targets and schedules."""
 
+import math
+import re
+
 import pytest
 from hypothesis import given, note, seed, settings
 from hypothesis import strategies as st
 
 import strategies
 import tir_conv as tc
-from support import check_kernel, problem_of
+from support import LAVAPIPE, check_kernel, multiplies_matrices, problem_of
 from tir_conv.rules.matrix_tilings import MatrixTiling
 
 CASES_PER_SEED = 25
+QUICK_MULTIPLIES = 4  # in one step, which is what the CPU driver takes long to compile
 
 
 def check_drawn_case(data):
@@ -30,9 +34,37 @@ def check_drawn_case(data):
     assert after.state._get_cached_flags(after.get_sref(after.get_sblock("root"))).stage_pipeline
 
 
-@pytest.mark.parametrize(
-    "number", [0, 1, 2, *(pytest.param(n, marks=pytest.mark.long) for n in range(3, 43))]
-)
+def check_drawn_vulkan_case(data, most_multiplies):
+    conv = data.draw(strategies.convolutions(strategies.VULKAN_DTYPES))
+    max_extra_flops = data.draw(st.sampled_from([2, 1000, 1000, 0]))
+    problem = problem_of(
+        conv.prim_func(), LAVAPIPE, max_extra_flops, batch=data.draw(st.sampled_from([1, 16]))
+    )
+    tiling = data.draw(strategies.tilings(problem, lambda t: getattr(t, "multiplies", 0) <= most_multiplies))
+    note(str(tiling))
+    kernel = tc.compile(problem.schedule([tiling]), LAVAPIPE)
+    check_kernel(kernel, conv, batch=data.draw(st.integers(1, 5)))
+    assert multiplies_matrices(kernel) == isinstance(tiling, MatrixTiling)
+    stores = re.findall(r"restrict buffer \w+_(data|by\d+)_block", kernel.source)
+    assert stores == [f"by{tiling.vectors[2]}" if tiling.vectors[2] > 1 else "data"]
+
+
+def seeds(quick, all_told):
+    return [*range(quick), *(pytest.param(n, marks=pytest.mark.long) for n in range(quick, all_told))]
+
+
+def run_drawn_cases(check, number):
+    seed(number)(settings(max_examples=CASES_PER_SEED, derandomize=False)(given(st.data())(check)))()
+
+
+@pytest.mark.parametrize("number", seeds(3, 43))
 def test_kernel_equals_reference(number):
-    test = given(st.data())(check_drawn_case)
-    seed(number)(settings(max_examples=CASES_PER_SEED, derandomize=False)(test))()
+    run_drawn_cases(check_drawn_case, number)
+
+
+@pytest.mark.vulkan
+@pytest.mark.parametrize("number", seeds(2, 22))
+def test_vulkan_kernel_equals_reference(number):
+    run_drawn_cases(
+        lambda data: check_drawn_vulkan_case(data, QUICK_MULTIPLIES if number < 2 else math.inf), number
+    )

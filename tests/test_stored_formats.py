@@ -24,6 +24,15 @@ def test_kernel_still_runs():
     check_kernel(tc.load(V1 / "kernel"), small(batch="n", kernel=1, padding=0), batch=3)
 
 
+@pytest.mark.vulkan
+def test_vulkan_kernel_probe_and_records_still_work():
+    conv = small(batch="n", kernel=1, padding=0)
+    check_kernel(tc.load(V1 / "vulkan_kernel"), conv, batch=3)
+    database, target = tc.open_database(V1 / "vulkan_database"), tc.target(V1 / "vulkan_probe.json")
+    assert tc.explain(conv.prim_func(), target, database).kind == "measured"
+    check(conv, target, tc.schedule(tc.specialize(conv.prim_func()), target, database))
+
+
 def test_every_intrinsic_that_a_trace_may_name_is_still_registered():
     tc.register()
     rows = [line.split() for line in (V1 / "intrinsics.txt").read_text().splitlines()]

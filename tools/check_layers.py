@@ -1,4 +1,7 @@
-"""Compiles whole layers in NHWC and NCHW, runs them in the interpreter, and compares them exactly."""
+"""Compiles whole layers in NHWC and NCHW, runs them, and compares them exactly.
+
+CUDA kernels run in the interpreter, and Vulkan kernels on this machine's device.
+"""
 
 import argparse
 import sys
@@ -8,18 +11,22 @@ import numpy as np
 
 import layers
 import tir_conv as tc
+from tir_conv.runtime.kernel import CudaKernel
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", nargs="?", type=Path, help="a JSON list of layers (default: tools/layers.py)")
     parser.add_argument("--target", default="nvidia/nvidia-a100")
+    parser.add_argument("--dtype", default="float16")
+    parser.add_argument("--accumulator", default="")
     parser.add_argument("--match", default="", help="only layers whose name contains this")
     options = parser.parse_args()
-    print(f"{'layer':<30}{'layout':<8}{'matrix MACs / useful':<22}{'cp.async':<10}result (all counted)")
+    print(f"{'layer':<30}{'layout':<8}{'result':<8}matrix units (counted)")
     results = []
     for layout in ("NHWC", "NCHW"):
-        found = layers.read(options.file, layout=layout) if options.file else layers.networks(layout=layout)
+        changes = {"layout": layout, "dtype": options.dtype, "accumulator": options.accumulator}
+        found = layers.read(options.file, **changes) if options.file else layers.networks(**changes)
         results += [
             check(name, conv, options.target) for name, conv in found.items() if options.match in name
         ]
@@ -30,11 +37,14 @@ def main() -> int:
 def check(name: str, conv: layers.Layer, target: str) -> bool:
     kernel = tc.compile(tc.schedule(conv.prim_func(), target), target)
     inputs = conv.random_inputs()
-    y, counted = kernel.interpret(*inputs)
+    if isinstance(kernel, CudaKernel):
+        y, counted = kernel.interpret(*inputs)
+        use = counted.matrix_macs and f"{2 * counted.matrix_macs / conv.flops:.2f}x the useful multiply-adds"
+        use = use and use + ", with cp.async" * bool(counted.async_copy_bytes)
+    else:
+        y, use = kernel(*inputs), ", ".join(map(str, kernel.program.matrices))
     is_exact = np.array_equal(y, conv.reference(*inputs).astype(y.dtype))
-    ratio = f"{2 * counted.matrix_macs / conv.flops:.2f}" if counted.matrix_macs else "direct rule"
-    copies = "yes" if counted.async_copy_bytes else "no"
-    print(f"{name:<30}{conv.layout:<8}{ratio:<22}{copies:<10}{'exact' if is_exact else 'WRONG'}", flush=True)
+    print(f"{name:<30}{conv.layout:<8}{'exact' if is_exact else 'WRONG':<8}{use or 'none'}", flush=True)
     return is_exact
 
 

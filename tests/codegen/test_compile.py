@@ -92,14 +92,14 @@ def test_other_functions_are_compiled_as_if_we_were_not_there(monkeypatch):
     assert tc.compile(sch, A100).source == with_us
 
 
-@pytest.mark.parametrize("name", ['*/ "; } #error', "half", "blockIdx", "7 \u00e9"])
+@pytest.mark.parametrize("name", ['*/ "; } #error', "half", "blockIdx", "gl_Position__", "7 \u00e9"])
 @pytest.mark.parametrize("changes", [{}, {"in_channels": 1, "out_channels": 1, "kernel": 1}])
-def test_names_stay_text(name, changes):
+def test_names_stay_text(name, changes, target):
     conv = small(batch="size", **changes)
     text = json.dumps(json.loads(tvm.ir.save_json(conv.prim_func().with_attr("global_symbol", name))))
     for old in ("x", "size", "conv"):
         text = text.replace(json.dumps(old), json.dumps(name))
-    kernel = tc.compile(tc.schedule(tvm.ir.load_json(text), A100), A100)
+    kernel = tc.compile(tc.schedule(tvm.ir.load_json(text), target), target)
     check_kernel(kernel, conv, batch=2)
     x = kernel.program.plan.tensors[0]
     assert (x.name, x.shape[0]) == (name, name)

@@ -5,7 +5,7 @@ import tvm
 from tvm.script import tirx as T
 
 import tir_conv as tc
-from support import A100, check_function
+from support import A100, check_function, multiplies_matrices
 
 
 @T.prim_func(s_tir=True)
@@ -145,9 +145,9 @@ def starts_from_bias(
     ],
     ids=lambda func: func.attrs["global_symbol"],
 )
-def test_runs_on_matrix_units_in_one_launch(func):
-    kernel, counted = check_function(func)
-    assert counted.matrix_macs > 0
+def test_runs_on_matrix_units_in_one_launch(func, target):
+    kernel, counted = check_function(func, target)
+    assert multiplies_matrices(kernel, counted)
     assert len(kernel.program.plan.launches) == 1
 
 

@@ -7,7 +7,7 @@ import tvm
 from tvm import te, topi
 
 import tir_conv as tc
-from support import A100, check_function
+from support import A100, check_function, multiplies_matrices
 
 PLAIN = "y[p, o] += x[p + r, c] * w[r, c, o]"
 INSIDE = "p + r >= 1 and p + r < 33"
@@ -64,9 +64,9 @@ ONE_LAUNCH = {
 
 
 @pytest.mark.parametrize("name", ONE_LAUNCH)
-def test_runs_on_matrix_units_in_one_launch(name):
-    kernel, counted = check_function(function(**ONE_LAUNCH[name]))
-    assert counted.matrix_macs > 0
+def test_runs_on_matrix_units_in_one_launch(name, target):
+    kernel, counted = check_function(function(**ONE_LAUNCH[name]), target)
+    assert multiplies_matrices(kernel, counted)
     assert len(kernel.program.plan.launches) == 1
 
 

@@ -4,7 +4,7 @@ import pytest
 from tvm import te, tirx, topi
 
 import tir_conv as tc
-from support import A100, check_function
+from support import A100, check_function, multiplies_matrices
 
 nn = topi.nn
 
@@ -74,15 +74,15 @@ ONE_LAUNCH = {
 
 
 @pytest.mark.parametrize("name", ONE_LAUNCH)
-def test_runs_on_matrix_units_in_one_launch(name):
-    kernel, counted = check_function(function(*ONE_LAUNCH[name]))
-    assert counted.matrix_macs > 0
+def test_runs_on_matrix_units_in_one_launch(name, target):
+    kernel, counted = check_function(function(*ONE_LAUNCH[name]), target)
+    assert multiplies_matrices(kernel, counted)
     assert len(kernel.program.plan.launches) == 1
 
 
 @pytest.mark.parametrize("name", ["conv1d", "grouped", "transposed", "requantized"])
-def test_int64_shapes_mixed_with_int32(name):
-    assert check_function(function(*ONE_LAUNCH[name], index="int64"))[1].matrix_macs > 0
+def test_int64_shapes_mixed_with_int32(name, target):
+    assert multiplies_matrices(*check_function(function(*ONE_LAUNCH[name], index="int64"), target))
 
 
 def test_int64_throughout_as_relax_makes_it():
@@ -92,9 +92,9 @@ def test_int64_throughout_as_relax_makes_it():
 
 
 @pytest.mark.parametrize("index", ["int32", "int64"])
-def test_symbolic_batch(index):
+def test_symbolic_batch(index, target):
     func = function(lambda x, w: nn.relu(conv(x, w)), ("n", *X[1:]), W, index=index)
-    assert check_function(func, batch=3)[1].matrix_macs > 0
+    assert multiplies_matrices(*check_function(func, target, batch=3))
 
 
 def test_symbolic_height_is_refused():
@@ -133,12 +133,12 @@ SEVERAL_LAUNCHES = {
 
 
 @pytest.mark.parametrize("name", SEVERAL_LAUNCHES)
-def test_what_cannot_be_fused_is_still_right(name):
-    assert check_function(function(*SEVERAL_LAUNCHES[name]))[1].matrix_macs > 0
+def test_what_cannot_be_fused_is_still_right(name, target):
+    assert multiplies_matrices(*check_function(function(*SEVERAL_LAUNCHES[name]), target))
 
 
-def test_two_outputs():
-    check_function(function(lambda x, w: (y := conv(x, w), nn.relu(y)), X, W), outputs=2)
+def test_two_outputs(target):
+    check_function(function(lambda x, w: (y := conv(x, w), nn.relu(y)), X, W), target, outputs=2)
 
 
 @pytest.mark.parametrize(
@@ -150,5 +150,5 @@ def test_two_outputs():
     ],
     ids=["depthwise_multiplier", "unsigned_by_signed", "wide_integers"],
 )
-def test_direct_rule_takes_the_rest(case):
-    assert check_function(function(*case))[1].matrix_macs == 0
+def test_direct_rule_takes_the_rest(case, target):
+    assert not multiplies_matrices(*check_function(function(*case), target))

@@ -41,7 +41,8 @@ def build(func: tirx.PrimFunc, target: Target, device: VulkanDevice) -> VulkanPr
 def _lower(func: tirx.PrimFunc, target: Target) -> ir.IRModule:
     """The host function and its kernels."""
     pipeline, *_ = tirx.get_tir_pipeline(plugin.DEFAULT_PIPELINE)
-    target = Target(target, host="llvm")
+    # Told of subgroups, TVM's reductions would count on their lanes running in step.
+    target = Target({**target.export(), "thread_warp_size": 1}, host="llvm")
     with target, launch_plan.capture_host(_OPTIONS) as captured:
         pipeline(tirx.transform.BindTarget(target)(names.safe_module(func)))
     return captured[0]

@@ -92,7 +92,10 @@ def why_not_local(device: VulkanDevice) -> str:
         return gpu
     if gpu.device.model != device.model:
         return f"the Vulkan device here is {gpu.device.model} and the target is {device.model}"
-    return ""
+    if lacking := gpu.device.lacks(device.features, device.matrices):
+        return f"the {device.model} here lacks the target's {lacking}"
+    reason = gpu.physical.why_no_subgroups(device.warp_size, device.warp_size) if device.matrices else ""
+    return reason and f"the {device.model} here is not the target: {reason}"
 
 
 def _probe() -> VulkanDevice:

@@ -1,6 +1,7 @@
 """An analytical estimate of a kernel's time, from its work, traffic, occupancy and waves.
 
-Its constants are round figures for recent NVIDIA chips. It has not been fitted to measurements.
+Its constants are round figures for recent NVIDIA chips, which stand in for other GPUs. It has
+not been fitted to measurements.
 """
 
 import math
@@ -13,6 +14,7 @@ from tir_conv.rules.direct_tilings import DirectTiling
 from tir_conv.rules.gemm import OUTER_AXIS, Access, Gemm
 from tir_conv.rules.matrix_tilings import MatrixTiling
 from tir_conv.rules.tiling import Tiling
+from tir_conv.tuning import cpu_cost
 
 LAUNCH_SECONDS = 2e-6
 SCHEDULERS = 4  # on one SM; each issues an instruction a clock and has its own matrix unit
@@ -23,7 +25,7 @@ SHARED_LATENCY = 60  # a barrier, and the first load after it
 UNHIDDEN = 0.15  # the share of the other resources' time that the busiest one does not hide
 
 # Multiply-adds a clock, relative to fp16.
-_MATRIX_RATE = {"tfloat32": 0.5, "int8": 2, "int4": 4, "float8_e4m3fn": 2, "float8_e5m2": 2}
+_MATRIX_RATE = {"tfloat32": 0.5, "int8": 2, "uint8": 2, "int4": 4, "float8_e4m3fn": 2, "float8_e5m2": 2}
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Work:
 
 def estimate(gemm: Gemm, device: Device, tiling: Tiling, registers: int | None = None) -> float:
     """Estimated seconds. `registers` is the compiler's count, where the kernel has been compiled."""
+    if device.is_cpu:
+        return cpu_cost.estimate(gemm, device, tiling)
     chip, tile = device.chip, tiling.block_tile
     work = _work(gemm, device, tiling)
     blocks = math.prod(gemm.tiles(axis, tile.get(axis, 1)) for axis in "gmn")
@@ -95,7 +99,7 @@ def _work(gemm: Gemm, device: Device, tiling: Tiling) -> Work:
 def _matrix_work(gemm: Gemm, device: Device, tiling: MatrixTiling) -> Work:
     instruction, (warp_m, warp_n) = tiling.instruction, tiling.warp
     slabs = tiling.block[2] // instruction.depth
-    multiplies = slabs * (warp_m // instruction.m) * (warp_n // instruction.n)
+    multiplies = tiling.multiplies
     instructions, shared, l2 = 10.0 + multiplies * instruction.multiply_instructions, 0.0, 0.0
     for role, side, width in zip(ROLES, tiling.warp, tiling.vectors, strict=False):
         operand, tile = gemm.operands[role], tiling.shared_tile(gemm, role)

@@ -7,6 +7,8 @@ from tvm import ir, tirx
 from tvm.s_tir import meta_schedule as ms
 
 from tir_conv import targets
+from tir_conv.codegen.glsl import glslang
+from tir_conv.devices.vulkan import VulkanDevice
 from tir_conv.errors import DeviceError
 from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS
 from tir_conv.tuning import functions, identity
@@ -38,6 +40,8 @@ def tune_options(
     session = _session(target, max_extra_flops)
     workers = min(_cores(), MAX_BATCH) if workers is None else arguments.integer("workers", workers)
     timeout = arguments.seconds("timeout", timeout)
+    if isinstance(session.device, VulkanDevice):
+        glslang.find()  # or every trial would fail for want of it
     obstacle = _why_not_measure(session, measure)
     database = open_database(work_dir, session.target)
     scheduler = ms.TaskScheduler.create("gradient")

@@ -20,7 +20,7 @@ SINGLE = {
     **{name: name for name in ("acos", "asin", "atan", "cos", "cosh", "sin", "sinh", "tan")},
     **{name: name for name in ("erf", "exp", "exp2", "log", "log2", "log10", "log1p", "sigmoid")},
     "pow": "signed_pow",
-    "tanh": "bounded_tanh",
+    "tanh": "steady_tanh",
 }
 
 BIT_CASTS = {
@@ -52,9 +52,12 @@ $ floor_mod($ a, $ b) {
 float log1p(float x) {
   return abs(x) < 0.01 ? x * (1.0 - x * (0.5 - x * (1.0 / 3.0 - x * 0.25))) : log(1.0 + x);
 }""",
-    "bounded_tanh": """\
-// Some drivers divide infinity by infinity for a large x.
-float bounded_tanh(float x) { return abs(x) > 10.0 ? sign(x) : tanh(x); }""",
+    "steady_tanh": """\
+// tanh may be a quotient of exponentials, which cancel for a small x and overflow for a large one.
+float steady_tanh(float x) {
+  if (abs(x) < 0.1) return x * (1.0 - x * x * (1.0 / 3.0 - x * x * (2.0 / 15.0)));
+  return abs(x) > 10.0 ? sign(x) : tanh(x);
+}""",
     "signed_pow": """\
 // pow is undefined unless x is positive.
 float signed_pow(float x, float y) {

@@ -10,7 +10,7 @@ import vulkan as vk
 
 from tir_conv.devices import VECTOR_BYTES
 from tir_conv.errors import ArgumentError, DeviceError
-from tir_conv.runtime.arrays import Call
+from tir_conv.runtime.arrays import Call, poisoned
 from tir_conv.runtime.vulkan.gpu import Gpu
 
 LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
@@ -33,17 +33,21 @@ def memory_type(flags: Sequence[int], allowed: int, needed: int, liked: int = 0)
     return min(fitting, key=lambda i: (flags[i] & liked != liked, flags[i].bit_count()))
 
 
+def check_sizes(gpu: Gpu, call: Call) -> None:
+    for tensor, array in zip(call.plan.tensors, call.arrays, strict=True):
+        if array.nbytes > gpu.device.buffer_bytes:
+            limit = f"{gpu.name} allows {gpu.device.buffer_bytes:,} in one buffer"
+            raise ArgumentError(
+                f"{tensor.name} of shape {array.shape} has {array.nbytes:,} bytes, and {limit}"
+            )
+
+
 class Buffers:
-    """They last until `cleanup` closes."""
+    """For calls with the shapes of that one. They last until `cleanup` closes."""
 
     def __init__(self, gpu: Gpu, call: Call, cleanup: contextlib.ExitStack) -> None:
-        self._gpu, self._call, self._cleanup = gpu, call, cleanup
-        for tensor, array in zip(call.plan.tensors, call.arrays, strict=True):
-            if array.nbytes > gpu.device.buffer_bytes:
-                limit = f"{gpu.name} allows {gpu.device.buffer_bytes:,} in one buffer"
-                raise ArgumentError(
-                    f"{tensor.name} of shape {array.shape} has {array.nbytes:,} bytes, and {limit}"
-                )
+        self._gpu, self._cleanup = gpu, cleanup
+        self._roles = [tensor.role for tensor in call.plan.tensors]
         self._sizes = [-(-array.nbytes // VECTOR_BYTES) * VECTOR_BYTES for array in call.arrays]
         *self._starts, total = itertools.accumulate(self._sizes, initial=0)
         usage = _TRANSFER | vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
@@ -55,28 +59,32 @@ class Buffers:
         size = min(self._sizes[index], self._gpu.device.buffer_bytes)
         return vk.VkDescriptorBufferInfo(self._buffers[index], 0, size)
 
-    def upload(self, commands: Any) -> None:
-        """Outputs go up too, with their poison."""
-        for index, array in enumerate(self._call.arrays):
-            self._staged(index)[:] = _bytes_of(array)
-            region = vk.VkBufferCopy(self._starts[index], 0, self._sizes[index])
-            vk.vkCmdCopyBuffer(commands, self._staging, self._buffers[index], 1, region)
+    def upload(self, commands: Any, call: Call) -> None:
+        """The other tensors are poisoned where they lie."""
+        for index, (array, buffer) in enumerate(zip(call.arrays, self._buffers, strict=True)):
+            if self._roles[index] == "input":
+                self._staged(index, array)[:] = _bytes_of(array)
+                region = vk.VkBufferCopy(self._starts[index], 0, self._sizes[index])
+                vk.vkCmdCopyBuffer(commands, self._staging, buffer, 1, region)
+            else:
+                high_word = poisoned([4], array.dtype.name).view(np.uint32)[-1]
+                vk.vkCmdFillBuffer(commands, buffer, 0, self._sizes[index], int(high_word))
 
     def download(self, commands: Any) -> None:
         for index in self._outputs():
             region = vk.VkBufferCopy(0, self._starts[index], self._sizes[index])
             vk.vkCmdCopyBuffer(commands, self._buffers[index], self._staging, 1, region)
 
-    def fill_outputs(self) -> None:
+    def fill_outputs(self, call: Call) -> None:
         """Once the download has run."""
         for index in self._outputs():
-            _bytes_of(self._call.arrays[index])[:] = self._staged(index)
+            _bytes_of(call.arrays[index])[:] = self._staged(index, call.arrays[index])
 
     def _outputs(self) -> list[int]:
-        return [i for i, tensor in enumerate(self._call.plan.tensors) if tensor.role == "output"]
+        return [index for index, role in enumerate(self._roles) if role == "output"]
 
-    def _staged(self, index: int) -> np.ndarray:
-        return self._mapped[self._starts[index] :][: self._call.arrays[index].nbytes]
+    def _staged(self, index: int, array: np.ndarray) -> np.ndarray:
+        return self._mapped[self._starts[index] :][: array.nbytes]
 
     def _allocate(self, size: int, usage: int, needed: int, liked: int = 0) -> tuple[Any, Any]:
         device = self._gpu.handle

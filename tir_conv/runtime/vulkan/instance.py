@@ -98,4 +98,5 @@ def _note(severity: int, kind: int, data: Any, user: Any) -> int:
         vk.ffi.string(part).decode(errors="replace") for part in (data.pMessageIdName, data.pMessage) if part
     ]
     _messages.append(" ".join(": ".join(parts).split())[:600])
-    return vk.VK_FALSE
+    # True keeps an invalid call from the driver, which it could crash.
+    return severity == vk.VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT
