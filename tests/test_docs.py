@@ -8,11 +8,11 @@ import pytest
 from support import run_python
 
 ROOT = Path(__file__).parent.parent
-QUICK = ("workloads", "kernels", "own-tir", "interpreter")
+MARKS = dict.fromkeys(("workloads", "kernels", "own-tir", "interpreter"), ()) | {"vulkan": pytest.mark.vulkan}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 EXAMPLES = [
-    pytest.param(code, id=page.stem, marks=() if page.stem in QUICK else pytest.mark.long)
+    pytest.param(code, id=page.stem, marks=MARKS.get(page.stem, pytest.mark.long))
     for page in PAGES
     for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 ]

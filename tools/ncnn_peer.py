@@ -20,6 +20,7 @@ class Peer:
             raise tc.DeviceError(f"ncnn does not see {device_name}, only {names}")
         self._net = net = ncnn.Net()
         net.opt.use_vulkan_compute = True
+        net.opt.num_threads = 1  # idle OpenMP threads spin, on the cores that a CPU driver needs
         net.opt.use_winograd_convolution = False
         net.opt.use_fp16_arithmetic = conv.accumulator == "float16"  # which is its accumulator's type
         net.set_vulkan_device(names.index(device_name))

@@ -146,7 +146,7 @@ def on_narrow_subgroups(kernel):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_schedule_for_a_preset_computes_the_right_numbers(preset, tmp_path):
-    """Lavapipe splits shapes that it does not list. That is outside the specification, so the layer is off."""
+    """Lavapipe splits shapes that it does not list. That is out of spec, so the layer is off."""
     target, _ = PRESETS[preset]
     cases = []
     for conv, warp_grid in (

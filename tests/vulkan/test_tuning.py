@@ -58,7 +58,8 @@ def test_another_device_is_estimated_and_its_records_open_in_a_new_process(tmp_p
     assert [entry.kind for entry in database.entries()] == ["estimated"] * 2
     code = """
 import sys, tir_conv as tc
-print(*("coopmat_m32n16k8" in str(each.trace) for each in tc.open_database(sys.argv[1]).get_all_tuning_records()))
+records = tc.open_database(sys.argv[1]).get_all_tuning_records()
+print(*("coopmat_m32n16k8" in str(each.trace) for each in records))
 """
     assert run_python(code, tmp_path) == "True True\n"
 
