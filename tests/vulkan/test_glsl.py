@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from tvm import s_tir, te, tirx
+import tvm
+from tvm import s_tir, te, tirx, topi
 
 import tir_conv as tc
 from support import LAVAPIPE, check_function, run_on_cpu, schedule_where, small
@@ -63,6 +64,48 @@ def test_function_agrees_with_llvm(name, dtype):
     np.testing.assert_allclose(
         ours, run_on_cpu(in_double, [a, a, a])[-1], 1e-3 if dtype == "float16" else 1e-5
     )
+
+
+@pytest.mark.parametrize("name", ["fmod", "hypot", "copysign", "atan2"])
+def test_function_of_two_numbers_agrees_with_numpy(name):
+    a, b = (each.ravel().astype("float32") for each in np.meshgrid([-7.5, -1, 0.25, 9], [-2, 0.75]))
+    kernel = tc.compile(elementwise(getattr(tirx, name), "float32", 8)[1], LAVAPIPE)
+    np.testing.assert_allclose(kernel(a, b), getattr(np, name)(a, b), rtol=1e-4)
+
+
+def test_fixed_point_requantization():
+    a = np.arange(-4000, 4000, 125, dtype="int32")
+    scaled = lambda a, b: tirx.q_multiply_shift(a, 1518500250, 31, -3)  # noqa: E731
+    np.testing.assert_array_equal(*ours_and_llvms(scaled, a, a))
+
+
+@pytest.mark.parametrize("channels", [5, 12, 16])
+def test_bool_tensors_take_a_byte_an_element(channels):
+    x, w = te.placeholder((1, 4, 4, 8), "float16"), te.placeholder((1, 1, 8, channels), "float16")
+    mask, sums = te.placeholder((1, 4, 4, channels), "bool"), topi.nn.conv2d_nhwc(x, w, 1, 0, 1)
+    func = te.create_prim_func(
+        [x, w, mask, te.compute(mask.shape, lambda *i: tirx.all(sums(*i) > 0, mask(*i)))]
+    )
+    rng = np.random.default_rng(0)
+    x, w, mask = (
+        rng.integers(-2, 2, tuple(map(int, each.shape))).astype(str(each.dtype)) for each in (x, w, mask)
+    )
+    kernel = tc.compile(tc.schedule(tc.annotate(func), LAVAPIPE), LAVAPIPE)
+    np.testing.assert_array_equal(kernel(x, w, mask), (x @ w[0, 0] > 0) & mask)
+
+
+@pytest.mark.parametrize("lanes", [4, 8])
+def test_vector_is_read_whole_before_it_is_stored_over_itself(lanes):
+    func = tvm.script.from_source(f"""
+@T.prim_func(s_tir=True)
+def main(a: T.Buffer((16,), "float32"), out: T.Buffer((16,), "float32")):
+    for _ in T.thread_binding(1, thread="threadIdx.x"):
+        out[T.Ramp(0, 1, {lanes})] = a[T.Ramp(0, 1, {lanes})]
+        out[T.Ramp(1, 1, {lanes})] = out[T.Ramp(0, 1, {lanes})]
+""")
+    kernel = tc.compile(func, LAVAPIPE)
+    assert kernel(np.arange(1, 17, dtype="float32"))[: lanes + 1].tolist() == [1, *range(1, lanes + 1)]
+    assert kernel.source.count("binding = 1") == 1
 
 
 def test_power_of_zero_and_of_negative_numbers():

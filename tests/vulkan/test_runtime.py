@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import pickle
 import time
 import types
 
@@ -9,8 +10,19 @@ import pytest
 from tvm import te, topi
 
 import tir_conv as tc
-from support import LAVAPIPE, assert_right, check_function, check_kernel, run_python, schedule_where, small
+from support import (
+    LAVAPIPE,
+    assert_right,
+    check_function,
+    check_kernel,
+    run_python,
+    schedule_where,
+    small,
+    small_transposed,
+)
+from tir_conv.codegen.glsl import glslang
 from tir_conv.devices.vulkan import PRESETS, Matrix
+from tir_conv.runtime import timing
 from tir_conv.runtime.kernel import VulkanKernel
 
 pytestmark = pytest.mark.vulkan
@@ -67,8 +79,6 @@ def test_batch_past_the_devices_buffer_size_is_refused(kernel):
 
 
 def test_each_call_poisons_the_output_again(kernel):
-    from tir_conv.codegen.glsl import glslang
-
     source = kernel.source.replace("void main() {", "void main() {\n  if (bias_by8[0].x == 0u) return;")
     lazy, (x, w, bias) = with_shader(kernel, spirv=glslang.compile_glsl(source)), CONV.random_inputs()
     assert_right(lazy(x, w, bias), CONV.reference(x, w, bias))
@@ -81,12 +91,88 @@ def test_threads_can_share_a_kernel(kernel):
         assert len(list(threads.map(lambda i: check_kernel(kernel, CONV, batch=1 + i % 3), range(24)))) == 24
 
 
-def test_time_is_in_seconds_and_within_the_calls_own(kernel):
-    inputs = CONV.random_inputs(batch=500)
-    start = time.perf_counter()
-    seconds = kernel.time(*inputs)
-    assert len(seconds) == 3
-    assert 1e-5 < sum(seconds) < time.perf_counter() - start
+@pytest.mark.parametrize("batch", [1, 500])
+def test_time_is_that_of_one_run_by_the_hosts_clock(kernel, batch, monkeypatch):
+    """The host's clock spans the same commands, so a busy machine slows both."""
+    from tir_conv.runtime.vulkan.loaded import _Session
+
+    spans, measure = [], _Session.time
+
+    def with_host_clock(session, count):
+        start = time.perf_counter()
+        seconds = measure(session, count)
+        spans.append((count * seconds, time.perf_counter() - start))
+        return seconds
+
+    monkeypatch.setattr(timing, "runs_per_sample", lambda seconds: 50 if batch == 1 else 1)
+    monkeypatch.setattr(_Session, "time", with_host_clock)
+    assert len(kernel.time(*CONV.random_inputs(batch=batch))) == 3
+    assert all(device < host for device, host in spans)
+    assert any(device > host / 100 for device, host in spans)
+
+
+def test_forked_child_is_told_to_spawn(saved):
+    code = f"""
+import multiprocessing, sys, tir_conv as tc
+kernel, inputs = tc.load(sys.argv[1]), tc.{CONV!r}.random_inputs()
+kernel(*inputs)
+def run():
+    try:
+        kernel(*inputs)
+    except tc.DeviceError as error:
+        print("spawn" in str(error))
+child = multiprocessing.get_context("fork").Process(target=run, daemon=True)
+child.start()
+child.join(30)
+print(kernel(*inputs).shape)
+"""
+    assert run_python(code, saved) == "True\n(1, 9, 8, 24)\n"
+
+
+def test_failed_allocation_leaves_the_kernel_usable(kernel, monkeypatch):
+    import vulkan as vk
+
+    def allocate(*arguments, left=iter(range(2)), real=vk.vkAllocateMemory):  # noqa: B008
+        if next(left, None) is None:
+            raise vk.VkErrorOutOfDeviceMemory
+        return real(*arguments)
+
+    freed, free = [], vk.vkFreeMemory
+    with monkeypatch.context() as patch:
+        patch.setattr(vk, "vkAllocateMemory", allocate)
+        patch.setattr(vk, "vkFreeMemory", lambda *arguments: freed.append(free(*arguments)))
+        with pytest.raises(tc.DeviceError, match="failed with VK_ERROR_OUT_OF_DEVICE_MEMORY"):
+            kernel(*CONV.random_inputs(batch=17))
+    assert len(freed) == 2
+    check_kernel(kernel, CONV, batch=17)
+
+
+@pytest.mark.long
+def test_ragged_layers_stay_within_their_buffers(tmp_path):
+    """The layer instruments the shaders. The last case reads past its bias, to prove that."""
+    convs = [
+        small(batch="n", in_channels=n, out_channels=n + 5, layout=layout, bias=True)
+        for n in (3, 19)
+        for layout in ("NHWC", "NCHW")
+    ]
+    convs += [small_transposed(dtype="int8", in_channels=5), small(groups=8, dtype="float32"), CONV]
+    kernels = [tc.compile(tc.schedule(conv.prim_func(), LAVAPIPE), LAVAPIPE) for conv in convs]
+    source = kernels[-1].source.replace("= bias_by8[", "= bias_by8[99 + ")
+    kernels[-1] = with_shader(kernels[-1], spirv=glslang.compile_glsl(source))
+    (tmp_path / "cases").write_bytes(pickle.dumps(list(zip(kernels, convs, strict=True))))
+    code = """
+import pathlib, pickle, sys, tir_conv as tc
+from tir_conv.runtime.vulkan import instance
+instance._LAYER_SETTINGS = ("gpuav_enable",)
+note = instance._note  # this mode warns that it is slow
+instance._note = lambda severity, *rest: severity >= 0x1000 and note(severity, *rest)
+for kernel, conv in pickle.loads(pathlib.Path(sys.argv[1]).read_bytes()):
+    try:
+        print(kernel(*conv.random_inputs(batch=3)).any())
+    except tc.DeviceError as error:
+        print("outside" if "out of bounds" in str(error) else error)
+"""
+    assert run_python(code, tmp_path / "cases").splitlines()[-7:] == ["True"] * 6 + ["outside"]
 
 
 def test_ticks_are_scaled_by_the_period_and_may_wrap():

@@ -1,12 +1,13 @@
 """Vulkan targets: the probe, the presets, and the file that a probe is saved as."""
 
+import dataclasses
 import json
 
 import pytest
 from tvm.target import Target
 
 import tir_conv as tc
-from support import LAVAPIPE
+from support import LAVAPIPE, small
 from tir_conv import targets
 from tir_conv.devices import probes
 from tir_conv.devices.vulkan import PRESETS, model_of
@@ -49,7 +50,24 @@ def test_target_holds_the_whole_device(name):
 @pytest.mark.parametrize("spec", [Target("vulkan"), {"kind": "vulkan"}, "qcom/adreno-vulkan"])
 def test_stock_target_gets_portable_limits(spec):
     device = targets.device_of(spec)
-    assert (device.shared_per_block, device.warp_size, device.matrices) == (16384, 32, frozenset())
+    assert dataclasses.replace(device, model="portable") == PRESETS["vulkan/portable"]
+
+
+@pytest.mark.parametrize("name", ["max_num_threads", "max_threads_per_block"])
+def test_dict_changes_a_limit_by_either_of_tvms_names(name):
+    for spec in ({"tag": "vulkan/amd-rdna3"}, {"kind": "vulkan", "tag": "vulkan/amd-rdna3"}):
+        expected = dataclasses.replace(PRESETS["vulkan/amd-rdna3"], threads_per_block=64)
+        assert targets.device_of(spec | {name: 64}) == expected
+
+
+def test_listing_a_matrix_is_enough_to_use_it():
+    spec = {"kind": "vulkan", "mattr": ["16x16x16 float16 into float32"], "thread_warp_size": 32}
+    assert tc.explain(small().prim_func(), spec).blocks[0].instruction == "coopmat_m16n16k16_f16_f32"
+
+
+def test_tvm_knows_the_presets_by_name():
+    tc.register()
+    assert targets.device_of(Target("vulkan/amd-rdna3")) == PRESETS["vulkan/amd-rdna3"]
 
 
 def test_model_leaves_out_the_drivers_version():
@@ -73,6 +91,7 @@ def test_model_leaves_out_the_drivers_version():
         ({"tag": LAVAPIPE, "mattr": ["16x16x12 int8 into int32"]}, "needs sides that are powers of two"),
         ({"kind": "vulkan", "mattr": ["8x8x8 int8 into int32"]}, "needs thread_warp_size too"),
         ({"kind": "vulkan", "colour": 1}, "target is not valid.*colour"),
+        ({"kind": "vulkan", "from_device": 0}, "use the target 'vulkan'"),
         ("nowhere.json", "'nowhere.json' cannot be read as a saved probe: No such file"),
     ],
 )

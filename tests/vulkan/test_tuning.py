@@ -4,6 +4,7 @@ import dataclasses
 
 import pytest
 from tvm.s_tir import meta_schedule as ms
+from tvm.target import Target
 
 import tir_conv as tc
 from support import LAVAPIPE, check_kernel, multiplies_matrices, problem_of, run_python, small, tune
@@ -62,6 +63,12 @@ records = tc.open_database(sys.argv[1]).get_all_tuning_records()
 print(*("coopmat_m32n16k8" in str(each.trace) for each in records))
 """
     assert run_python(code, tmp_path) == "True True\n"
+
+
+@pytest.mark.parametrize("spec", ["vulkan", Target("vulkan")])
+def test_target_that_tvm_made_itself_is_refused_with_advice(tmp_path, spec):
+    with pytest.raises(tc.ArgumentError, match=r"give both what tir_conv\.target returns"):
+        ms.tune_tir(small().prim_func(), spec, max_trials_global=1, **tc.tune_options(spec, tmp_path))
 
 
 def test_variant_that_this_device_cannot_run_is_not_measured(tmp_path):

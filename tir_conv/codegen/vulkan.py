@@ -1,6 +1,5 @@
 """Builds for Vulkan: TVM's pipeline lowers, and our emitter stands in for the back end that TVM lacks."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from tvm import ir, tirx
@@ -35,7 +34,7 @@ def build(func: tirx.PrimFunc, target: Target, device: VulkanDevice) -> VulkanPr
         raise CompileError(f"the schedule needs {lacking}, which {device.model} lacks")
     launch_plan.check_limits(plan, device)
     _check_buffers(plan, device)
-    return VulkanProgram(device.model, _compile(emitted, device), plan, features, matrices)
+    return VulkanProgram(device.model, [_compile(each, device) for each in emitted], plan, features, matrices)
 
 
 def _lower(func: tirx.PrimFunc, target: Target) -> ir.IRModule:
@@ -59,12 +58,6 @@ def _check_buffers(plan: Plan, device: VulkanDevice) -> None:
             raise CompileError(f"{tensor.name} has {size:,} bytes, and {limit}")
 
 
-def _compile(emitted: Sequence[shader.Emitted], device: VulkanDevice) -> list[Shader]:
-    return [
-        Shader(
-            each.source,
-            glslang.compile_glsl(each.source),
-            device.warp_size * (COOPERATIVE_MATRIX in each.features),
-        )
-        for each in emitted
-    ]
+def _compile(emitted: shader.Emitted, device: VulkanDevice) -> Shader:
+    subgroup_size = device.warp_size if COOPERATIVE_MATRIX in emitted.features else 0
+    return Shader(emitted.source, glslang.compile_glsl(emitted.source), subgroup_size)

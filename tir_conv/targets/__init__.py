@@ -49,9 +49,10 @@ def why_not_local(device: Device) -> str:
 
 def _config(spec: TargetSpec) -> dict[str, Any]:
     if isinstance(spec, Target):
-        return cuda.from_target(spec) if spec.kind.name == "cuda" else dict(spec.export())
+        back_end = _BACK_ENDS.get(spec.kind.name)
+        return back_end.from_target(spec) if back_end else {"kind": spec.kind.name}
     if isinstance(spec, Mapping):
-        base = _from_name(spec["tag"]) if spec.get("tag") and "kind" not in spec else {}
+        base = _from_name(spec["tag"]) if spec.get("tag") and spec.get("kind", "vulkan") == "vulkan" else {}
         return base | {key: value for key, value in spec.items() if key != "tag"}
     if isinstance(spec, str) and spec.lstrip().startswith("{"):
         return _config(parse(spec))

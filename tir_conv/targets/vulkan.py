@@ -8,10 +8,18 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tvm.target import Target, list_tags
+from tvm.target import Target, list_tags, register_tag
 
 from tir_conv.devices import probes
-from tir_conv.devices.vulkan import FEATURES, NEAREST_FLOAT16, PORTABLE, PRESETS, Matrix, VulkanDevice
+from tir_conv.devices.vulkan import (
+    COOPERATIVE_MATRIX,
+    FEATURES,
+    NEAREST_FLOAT16,
+    PORTABLE,
+    PRESETS,
+    Matrix,
+    VulkanDevice,
+)
 from tir_conv.errors import ArgumentError
 from tir_conv.runtime import vulkan
 from tir_conv.targets.parsing import parse
@@ -25,6 +33,8 @@ _LIMITS = {
 }
 # TVM has no attribute for the other feature or for the matrices, so they go in `mattr`.
 _FLAGS = {feature: f"supports_{feature}" for feature in FEATURES if feature != NEAREST_FLOAT16}
+_THREAD_LIMITS = ("max_threads_per_block", "max_num_threads")
+_STOCK_DEFAULTS = {"thread_warp_size": 1} | dict.fromkeys(_THREAD_LIMITS, 256)
 _KEY = re.compile(r"vulkan-[0-9a-f]{12}")
 
 
@@ -38,27 +48,48 @@ def from_name(name: str) -> dict[str, Any]:
     if name in PRESETS:
         return _config(PRESETS[name])
     if name in list_tags():
-        return dict(Target(name).export())
+        return from_target(Target(name))
     short = name.lower().removeprefix("vulkan/").replace("lavapipe", "llvmpipe")
     close = difflib.get_close_matches(short, [device.model for device in PRESETS.values()], n=1)
     hint = f"did you mean 'vulkan/{close[0]}'?" if close else f"use 'vulkan' or one of {', '.join(PRESETS)}"
     raise ArgumentError(f"target {name!r} is not a Vulkan preset: {hint}")
 
 
+def register_tags() -> None:
+    """So that TVM's own functions take a preset's name."""
+    for name in PRESETS:
+        register_tag(name, dict(complete(from_name(name)).export()), override=True)
+
+
 def from_probe(path: str | os.PathLike[str]) -> dict[str, Any]:
     return _config(probes.read(path))
 
 
+def from_target(stock: Target) -> dict[str, Any]:
+    """Without the limits that TVM fills in for any device. Our own targets have a model, and mean theirs."""
+    config = dict(stock.export())
+    defaults = {} if "model" in config else _STOCK_DEFAULTS
+    return {key: value for key, value in config.items() if (key, value) not in defaults.items()}
+
+
 def complete(config: Mapping[str, Any]) -> Target:
     """What is not said is that of the portable preset."""
-    given = dict(parse(config).export())
-    if given["thread_warp_size"] == 1 and "model" not in given:  # TVM's default, which no GPU has
-        if given.get("mattr"):
+    if "from_device" in config:
+        raise ArgumentError("target's from_device needs a Vulkan runtime in TVM: use the target 'vulkan'")
+    given = {key: value for key, value in parse(config).export().items() if key in (*config, "keys")}
+    if threads := [given[key] for key in _THREAD_LIMITS if key in given]:
+        given["max_threads_per_block"] = min(threads)
+    if any(each != NEAREST_FLOAT16 for each in given.get("mattr", ())):
+        if "thread_warp_size" not in given:
             raise ArgumentError("target lists matrices in mattr, so it needs thread_warp_size too")
-        del given["thread_warp_size"]
+        given.setdefault(_FLAGS[COOPERATIVE_MATRIX], True)
     device = device_of(parse(_config(PORTABLE) | {"model": "vulkan"} | given))
     keys = [key for key in map(str, given["keys"]) if not _KEY.fullmatch(key)]
-    return parse(given | _config(device) | {"keys": [key_of(device), *keys]})
+    return parse(
+        given
+        | _config(device)
+        | {"max_num_threads": device.threads_per_block, "keys": [key_of(device), *keys]}
+    )
 
 
 def device_of(target: Target) -> VulkanDevice:
@@ -110,7 +141,6 @@ def _config(device: VulkanDevice) -> dict[str, Any]:
         "kind": "vulkan",
         "model": device.model,
         "device_type": device.kind,
-        "max_num_threads": device.threads_per_block,
         "mattr": [*map(str, sorted(device.matrices)), *({NEAREST_FLOAT16} & device.features)],
         **{name: getattr(device, field) for field, name in _LIMITS.items()},
         **{flag: feature in device.features for feature, flag in _FLAGS.items()},

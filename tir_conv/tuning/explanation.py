@@ -54,7 +54,7 @@ class Explanation:
         source = f"{self.kind} for {model}" + (
             f" as if {chip}" if self.kind == "estimated" and model != chip else ""
         )
-        source += ", a CPU driver" * self.device.is_cpu
+        source += ", a CPU driver" if self.device.is_cpu else ""
         source += f" at batch {self.batch}; the kernel serves any batch" if self.batch else ""
         speed = f"{self.seconds * 1e6:.1f} us, {self.flops / self.seconds / 1e9:,.0f} GFLOPS ({source})"
         return "\n".join([*map(str, self.blocks), speed])

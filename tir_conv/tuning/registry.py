@@ -16,7 +16,7 @@ from tir_conv.intrinsics import catalog, tensor_intrins
 from tir_conv.intrinsics import cuda as intrinsics
 from tir_conv.notices import say_once
 from tir_conv.rules import normal_form, plain, problem, refusals
-from tir_conv.targets.vulkan import key_of
+from tir_conv.targets.vulkan import key_of, register_tags
 from tir_conv.tuning.ranking import SKETCHES, varied_sketches
 
 
@@ -40,6 +40,7 @@ def _register_known() -> None:
     for key in ("cuda", *cuda.ARCHS, *(chip.name for chip in cuda.CHIPS)):
         _register_rule(key, functools.partial(_cuda_device, key))
     _register_rule("vulkan", _vulkan_device)
+    register_tags()
     for device in vulkan.PRESETS.values():
         _register_vulkan(device)
 

@@ -16,6 +16,8 @@ from tir_conv.rules.problem import Problem, tilings_in
 from tir_conv.tuning import functions
 from tir_conv.tuning.ranking import Choice
 
+_ADVICE = "give both what tir_conv.target returns"
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -37,10 +39,14 @@ class Session:
 
     def check_target(self, context: ms.TuneContext) -> None:
         self.check_device(targets.device_of(targets.with_lost_name(context.target, self.target)))
+        if "max_shared_memory_per_block" not in context.target.attrs:
+            raise ArgumentError(f"target lacks the limits that MetaSchedule checks: {_ADVICE}")
 
     def check_device(self, theirs: Device) -> None:
         if theirs != self.device:
-            raise ArgumentError(f"target is {theirs}, but the tuning options were made for {self.device}")
+            raise ArgumentError(
+                f"target is {theirs}, but the tuning options were made for {self.device}: {_ADVICE}"
+            )
 
     def problem(self, mod: ir.IRModule) -> Problem:
         key = tvm_ffi.structural_hash(mod)

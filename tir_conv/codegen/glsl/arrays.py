@@ -1,9 +1,11 @@
 """Turns buffers into arrays of vectors, since GLSL cannot cast a pointer.
 
-A tensor gets one view for each length of vector that moves through it. Any other array has one type, the
-longest vector that all of its accesses are made of.
+A tensor that is only read gets one view for each length of vector that moves through it. A driver may take
+views to be separate memory, so anything that is written has one type: the longest vector that all of its
+accesses are made of.
 """
 
+import collections
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +14,7 @@ from typing import Any
 from tvm import ir, sym, tirx
 
 from tir_conv import tir
-from tir_conv.codegen.glsl import matrices, types
+from tir_conv.codegen.glsl import matrices
 from tir_conv.devices import VECTOR_BYTES
 from tir_conv.dtypes import size_of
 from tir_conv.errors import CompileError
@@ -24,6 +26,7 @@ class View:
 
     binding: int
     buffer: tirx.Buffer
+    is_written: bool
 
 
 def element_of(buffer: tirx.Buffer) -> tuple[str, int]:
@@ -42,12 +45,17 @@ class _Arrays:
     def __init__(self, body: tirx.Stmt, tensors: Sequence[tirx.Var]) -> None:
         self._analyzer, self._bindings = sym.Analyzer(), {tensor: i for i, tensor in enumerate(tensors)}
         self._aliases = {each.buffer: tir.pointee(each.data) for each in tir.find(body, tirx.DeclBuffer)}
-        self.views: dict[tuple[int, str, int], View] = {}
-        widths: dict[tirx.Var, list[int]] = {each.buffer: [] for each in tir.find(body, tirx.AllocBuffer)}
-        for access in tir.find(body, (ir.TensorLoad, tirx.BufferStore, ir.Call)):
-            if found := self._access(access):
-                widths.get(self._root(found[0]), []).append(found[1])
-        self._own = {buffer: _with_width(buffer, math.gcd(*each) or 1) for buffer, each in widths.items()}
+        self.views: dict[tuple[int, int], View] = {}
+        allocated = [each.buffer for each in tir.find(body, tirx.AllocBuffer)]
+        self._widths: dict[tirx.Var, int] = collections.defaultdict(int)
+        self._written: set[tirx.Var] = set()
+        for node in tir.find(body, (ir.TensorLoad, tirx.BufferStore, ir.Call)):
+            if found := self._access(node):
+                root = self._root(found[0])
+                self._widths[root] = math.gcd(self._widths[root], found[1])
+                if isinstance(node, tirx.BufferStore) or tir.is_call(node, matrices.STORE):
+                    self._written.add(root)
+        self._own = {buffer: _with_width(buffer, self._widths[buffer] or 1) for buffer in allocated}
 
     def retype(self, node: Any) -> Any:
         if isinstance(node, tirx.AllocBuffer):
@@ -55,39 +63,38 @@ class _Arrays:
         if not (found := self._access(node)):
             return node
         array = self._array(*found)
-        width = element_of(array)[1]
+        dtype, width = element_of(array)
         if isinstance(node, ir.Call):
             return matrices.with_array(node, array, self._divided(width))
-        index = [self._index(node.indices[0], width)]
+        index, lanes = [self._index(node.indices[0], width)], tir.lanes(node.indices[0])
         if isinstance(node, tirx.BufferStore):
-            return tirx.BufferStore(array, node.value, index)
-        return tirx.BufferLoad(array, index)
+            return tirx.BufferStore(array, node.value.astype(tir.vector_dtype(dtype, lanes)), index)
+        return tirx.BufferLoad(array, index).astype(tir.dtype_of(node))
 
     def _access(self, node: Any) -> tuple[tirx.Var, int, str] | None:
-        """The buffer, the longest vector that the access is made of, and its scalar type."""
+        """The buffer, the longest vector that the access is made of, and its scalar type in memory."""
         if isinstance(node, ir.Call):
             return matrices.access(node, self._is_multiple) if matrices.is_transfer(node) else None
         buffer, index = node.source if isinstance(node, ir.TensorLoad) else node.buffer, node.indices[0]
-        dtype, width = str(buffer.dtype), 1
+        dtype, width = _stored_dtype(buffer), 1
         if isinstance(index, tirx.Ramp) and tir.same(index.stride, tir.like(index.stride, 1)):
             width = math.gcd(tir.lanes(index), VECTOR_BYTES // size_of(dtype))
-        while width > 1 and not (types.is_vector(dtype, width) and self._is_multiple(index.base, width)):
+        while width > 1 and not self._is_multiple(index.base, width):
             width //= 2
         return buffer, width, dtype
 
     def _array(self, buffer: tirx.Var, width: int, dtype: str) -> tirx.Buffer:
         root = self._root(buffer)
         if root in self._own:
-            if element_of(self._own[root])[0] != dtype:
-                raise CompileError(
-                    f"{root.name!r} is used as {root.dtype} and as {dtype}, which GLSL cannot do"
-                )
-            return self._own[root]
-        key = (self._bindings[root], dtype, width)
-        if key not in self.views:
-            name = root.name.removesuffix("_ptr")
-            self.views[key] = View(key[0], tirx.decl_buffer((1,), tir.vector_dtype(dtype, width), name))
-        return self.views[key].buffer
+            array = self._own[root]
+        else:
+            is_written, binding = root in self._written, self._bindings[root]
+            width = self._widths[root] if is_written else width
+            new = tirx.decl_buffer((1,), tir.vector_dtype(dtype, width), root.name.removesuffix("_ptr"))
+            array = self.views.setdefault((binding, width), View(binding, new, is_written)).buffer
+        if (theirs := element_of(array)[0]) != dtype:
+            raise CompileError(f"{array.name!r} is used as {theirs} and as {dtype}, which GLSL cannot do")
+        return array
 
     def _root(self, buffer: tirx.Var) -> tirx.Var:
         return self._root(self._aliases[buffer]) if buffer in self._aliases else buffer
@@ -103,6 +110,13 @@ class _Arrays:
         return known.coeff % factor == 0 and known.base % factor == 0
 
 
+def _stored_dtype(buffer: tirx.Buffer) -> str:
+    """GLSL's bool takes four bytes, and NumPy's one."""
+    if buffer.dtype.lanes > 1:
+        raise CompileError(f"{buffer.name!r} has the vector dtype {buffer.dtype}: give it a scalar one")
+    return "int8" if str(buffer.dtype) == "bool" else str(buffer.dtype)
+
+
 def _with_width(buffer: tirx.Buffer, width: int) -> tirx.Buffer:
     if buffer.scope() in matrices.USES:
         return buffer
@@ -112,5 +126,5 @@ def _with_width(buffer: tirx.Buffer, width: int) -> tirx.Buffer:
         raise CompileError(f"{buffer.name!r} has the shape {buffer.shape}, and GLSL needs a constant one")
     size = -(-math.prod(map(int, buffer.shape)) // width)
     return tirx.decl_buffer(
-        (size,), tir.vector_dtype(str(buffer.dtype), width), buffer.name, scope=buffer.scope()
+        (size,), tir.vector_dtype(_stored_dtype(buffer), width), buffer.name, scope=buffer.scope()
     )

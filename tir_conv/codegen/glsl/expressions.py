@@ -8,7 +8,7 @@ from tir_conv import tir
 from tir_conv.codegen.glsl import functions
 from tir_conv.codegen.glsl.arrays import element_of
 from tir_conv.codegen.glsl.identifiers import Identifiers
-from tir_conv.codegen.glsl.types import Types, is_vector
+from tir_conv.codegen.glsl.types import Types
 from tir_conv.dtypes import size_of
 from tir_conv.errors import CompileError
 
@@ -139,9 +139,7 @@ class Expressions:
 
     def _division(self, expr: tirx.Expr, operator: str, helper: str, lane: int) -> Code:
         if _dtype(expr).startswith("float"):
-            if helper != "floor_mod":
-                raise unsupported(expr)
-            return self._apply("mod", [expr.a, expr.b], lane)
+            raise unsupported(expr)
         if all(self._analyzer.const_int_bound(each).min_value >= 0 for each in (expr.a, expr.b)):
             return self._binary(operator, PRODUCT, expr.a, expr.b, lane)
         return self._apply(self._helper(helper, _dtype(expr)), [expr.a, expr.b], lane)
@@ -161,7 +159,7 @@ class Expressions:
         if name in functions.EXACT:
             return self._apply(functions.EXACT[name], call.args, lane)
         if name not in functions.SINGLE:
-            raise unsupported(call)
+            return self._lane(_in_simpler_terms(call), lane)
         if _dtype(call) == "float64":
             raise CompileError(f"the kernel has {name} of a float64, which GLSL lacks")
         single = tir.vector_dtype("float32", tir.lanes(call))
@@ -179,8 +177,12 @@ class Expressions:
         return name
 
 
-def fits_one_value(expr: tirx.Expr) -> bool:
-    return tir.lanes(expr) == 1 or is_vector(_dtype(expr), tir.lanes(expr))
+def _in_simpler_terms(call: ir.Call) -> tirx.Expr:
+    """TVM's own definition of a function such as `q_multiply_shift`."""
+    define = call.op.get_attr("default.FLegalize") if isinstance(call.op, ir.Op) else None
+    if define is None or (simpler := define(call)).same_as(call):
+        raise unsupported(call)
+    return simpler
 
 
 def _dtype(expr: tirx.Expr) -> str:

@@ -19,6 +19,8 @@ EXACT = {
 SINGLE = {
     **{name: name for name in ("acos", "asin", "atan", "cos", "cosh", "sin", "sinh", "tan")},
     **{name: name for name in ("erf", "exp", "exp2", "log", "log2", "log10", "log1p", "sigmoid")},
+    **{name: name for name in ("acosh", "asinh", "atanh", "copysign", "exp10", "fmod", "hypot")},
+    "atan2": "atan",
     "pow": "signed_pow",
     "tanh": "steady_tanh",
 }
@@ -47,6 +49,10 @@ $ floor_mod($ a, $ b) {
   return rest != $(0) && (rest < $(0)) != (b < $(0)) ? rest + b : rest;
 }""",
     "sigmoid": "float sigmoid(float x) { return 1.0 / (1.0 + exp(-x)); }",
+    "copysign": "float copysign(float x, float y) { return floatBitsToInt(y) < 0 ? -abs(x) : abs(x); }",
+    "exp10": "float exp10(float x) { return pow(10.0, x); }",
+    "fmod": "float fmod(float x, float y) { return x - y * trunc(x / y); }",
+    "hypot": "float hypot(float x, float y) { return length(vec2(x, y)); }",
     "log10": "float log10(float x) { return log2(x) * 0.30103; }",
     "log1p": """\
 float log1p(float x) {

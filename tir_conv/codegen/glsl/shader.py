@@ -35,7 +35,10 @@ _EXTENSIONS = {
     "GL_KHR_memory_scope_semantics": COOPERATIVE_MATRIX,
     "GL_KHR_shader_subgroup_basic": COOPERATIVE_MATRIX,
 }
-_ROUND_TO_NEAREST = "spirv_execution_mode(capabilities = [4467], 4462, 16);  // RoundingModeRTE for float16"
+# Some devices have one rounding mode for all widths.
+_ROUND_TO_NEAREST = tuple(
+    f"spirv_execution_mode(capabilities = [4467], 4462, {bits});  // RoundingModeRTE" for bits in (16, 32)
+)
 
 
 @dataclass(frozen=True)
@@ -95,26 +98,18 @@ class _Shader:
                 if need in (None, *features)
             ),
             "",
-            *[_ROUND_TO_NEAREST] * (NEAREST_FLOAT16 in features),
+            *(_ROUND_TO_NEAREST if NEAREST_FLOAT16 in features else ()),
             f"layout({sizes}) in;",
         ]
 
     def _tensors(self) -> list[str]:
-        written = {store.buffer for store in tir.find(self._body, tirx.BufferStore)}
-        written |= {
-            call.args[5].args[0].source
-            for call in tir.find(self._body, ir.Call)
-            if tir.is_call(call, matrices.STORE)
-        }
         lines = []
         for view in self._views:
-            siblings = [other.buffer for other in self._views if other.binding == view.binding]
-            is_written = not written.isdisjoint(siblings)
-            access = "restrict readonly " if not is_written else "restrict " * (len(siblings) == 1)
+            access = "restrict" if view.is_written else "restrict readonly"
             dtype, width = arrays.element_of(view.buffer)
             name = self._names.array(view.buffer, f"by{width}" if width > 1 else "data")
             member = f"{self._types.name(dtype, width)} {name}[];"
-            lines.append(f"layout(binding = {view.binding}) {access}buffer {name}_block {{ {member} }};")
+            lines.append(f"layout(binding = {view.binding}) {access} buffer {name}_block {{ {member} }};")
         return lines
 
     def _push_constants(self) -> str:

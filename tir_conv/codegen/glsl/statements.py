@@ -9,9 +9,9 @@ from tvm import ir, tirx
 from tir_conv import tir
 from tir_conv.codegen.glsl import matrices
 from tir_conv.codegen.glsl.arrays import element_of
-from tir_conv.codegen.glsl.expressions import Expressions, fits_one_value, unsupported
+from tir_conv.codegen.glsl.expressions import Expressions, unsupported
 from tir_conv.codegen.glsl.identifiers import Identifiers
-from tir_conv.codegen.glsl.types import Types
+from tir_conv.codegen.glsl.types import Types, is_vector
 
 # The specification does not say which invocations make up a subgroup, so matrix code asks it.
 _IN_SUBGROUPS = {"threadIdx.x": "gl_SubgroupInvocationID", "threadIdx.y": "gl_SubgroupID"}
@@ -67,7 +67,9 @@ class Statements:
         builtin = f"{builtin}.{letter}"
         builtin = _IN_SUBGROUPS.get(axis.thread_tag, builtin) if self._fragments.are_used else builtin
         kind = self._types.name(tir.dtype_of(axis.var))
-        value = f"{'first_block + ' * (axis.thread_tag == 'blockIdx.x')}{kind}({builtin})"
+        value = (
+            f"first_block + {kind}({builtin})" if axis.thread_tag == "blockIdx.x" else f"{kind}({builtin})"
+        )
         self._line(f"const {kind} {self._names.number(axis.var, f'{name}_{letter}')} = {value};")
         self._expressions.note_range(axis.var, tir.like(extent, 0), extent - 1)
 
@@ -76,7 +78,7 @@ class Statements:
         self._expressions.note_range(var, loop.min, end - 1)
         with self._names.scope():
             name, kind = self._names.number(var), self._types.name(tir.dtype_of(var))
-            hint = "[[unroll]] " * (loop.kind == tirx.ForKind.UNROLLED)
+            hint = "[[unroll]] " if loop.kind == tirx.ForKind.UNROLLED else ""
             advance = f"++{name}" if loop.step is None else f"{name} += {self._expressions.scalar(loop.step)}"
             first, test = self._expressions.scalar(loop.min), self._expressions.scalar(var < end)
             with self._block(f"{hint}for ({kind} {name} = {first}; {test}; {advance})"):
@@ -109,18 +111,25 @@ class Statements:
         return tirx.BufferLoad(held, [index])
 
     def _store(self, array: tirx.Buffer, index: tirx.Expr, value: tirx.Expr) -> None:
+        """The whole value is computed before any of it is stored, in case it reads the same array."""
         (dtype, width), lanes = element_of(array), tir.lanes(value)
+        starts = range(0, lanes, width)
         if lanes == width:
             parts = [self._expressions.vector(value)]
-        elif fits_one_value(value):
-            code, whole = self._expressions.vector(value), self._names.add(tirx.Var("", "int32"), "whole")
-            self._line(f"const {self._types.name(dtype, lanes)} {whole} = {code};")
-            parts = [self._types.part(dtype, lanes, whole, start, width) for start in range(0, lanes, width)]
+        elif is_vector(dtype, lanes):
+            whole = self._constant("whole", dtype, lanes, self._expressions.vector(value))
+            parts = [self._types.part(dtype, lanes, whole, start, width) for start in starts]
         else:
             each = [self._expressions.scalar(value, lane) for lane in range(lanes)]
-            parts = [self._types.join(dtype, width, each[i : i + width]) for i in range(0, lanes, width)]
+            parts = [self._types.join(dtype, width, each[start : start + width]) for start in starts]
+            parts = [self._constant("part", dtype, width, part) for part in parts]
         for i, part in enumerate(parts):
             self._line(f"{self._expressions.element(array, index, i)} = {part};")
+
+    def _constant(self, wanted: str, dtype: str, lanes: int, code: str) -> str:
+        name = self._names.add(tirx.Var(wanted, "int32"), wanted)
+        self._line(f"const {self._types.name(dtype, lanes)} {name} = {code};")
+        return name
 
     def _allocate(self, array: tirx.Buffer) -> None:
         if array.scope() in matrices.USES:

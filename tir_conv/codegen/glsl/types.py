@@ -41,7 +41,7 @@ _PACKING = {
 
 def is_vector(dtype: str, lanes: int) -> bool:
     """Whether one GLSL value can hold that many elements."""
-    return lanes in (2, 4) or (lanes in (8, 16) and lanes * size_of(dtype) <= 4 * WORD_BYTES)
+    return lanes in (2, 4) or (lanes in (8, 16) and 0 < _words(dtype, lanes) <= 4)
 
 
 class Types:

@@ -1,7 +1,6 @@
-"""A call's tensors in the device's own memory, and the staging buffer that they travel through."""
+"""A call's tensors in the device's own memory, and the staging buffers that they travel through."""
 
 import contextlib
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,11 +48,14 @@ class Buffers:
         self._gpu, self._cleanup = gpu, cleanup
         self._roles = [tensor.role for tensor in call.plan.tensors]
         self._sizes = [-(-array.nbytes // VECTOR_BYTES) * VECTOR_BYTES for array in call.arrays]
-        *self._starts, total = itertools.accumulate(self._sizes, initial=0)
         usage = _TRANSFER | vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
         self._buffers = [self._allocate(size, usage, LOCAL)[0] for size in self._sizes]
-        self._staging, memory = self._allocate(total, _TRANSFER, MAPPABLE, CACHED)
-        self._mapped = np.frombuffer(vk.vkMapMemory(gpu.handle, memory, 0, total, 0), np.uint8)
+        self._staging, self._mapped = {}, {}
+        for index, (array, size) in enumerate(zip(call.arrays, self._sizes, strict=True)):
+            if self._roles[index] != "workspace":
+                self._staging[index], memory = self._allocate(size, _TRANSFER, MAPPABLE, CACHED)
+                mapping = vk.vkMapMemory(gpu.handle, memory, 0, size, 0)
+                self._mapped[index] = np.frombuffer(mapping, np.uint8, array.nbytes)
 
     def descriptor(self, index: int) -> Any:
         size = min(self._sizes[index], self._gpu.device.buffer_bytes)
@@ -63,28 +65,25 @@ class Buffers:
         """The other tensors are poisoned where they lie."""
         for index, (array, buffer) in enumerate(zip(call.arrays, self._buffers, strict=True)):
             if self._roles[index] == "input":
-                self._staged(index, array)[:] = _bytes_of(array)
-                region = vk.VkBufferCopy(self._starts[index], 0, self._sizes[index])
-                vk.vkCmdCopyBuffer(commands, self._staging, buffer, 1, region)
+                self._mapped[index][:] = _bytes_of(array)
+                region = vk.VkBufferCopy(0, 0, self._sizes[index])
+                vk.vkCmdCopyBuffer(commands, self._staging[index], buffer, 1, region)
             else:
                 high_word = poisoned([4], array.dtype.name).view(np.uint32)[-1]
                 vk.vkCmdFillBuffer(commands, buffer, 0, self._sizes[index], int(high_word))
 
     def download(self, commands: Any) -> None:
         for index in self._outputs():
-            region = vk.VkBufferCopy(0, self._starts[index], self._sizes[index])
-            vk.vkCmdCopyBuffer(commands, self._buffers[index], self._staging, 1, region)
+            region = vk.VkBufferCopy(0, 0, self._sizes[index])
+            vk.vkCmdCopyBuffer(commands, self._buffers[index], self._staging[index], 1, region)
 
     def fill_outputs(self, call: Call) -> None:
         """Once the download has run."""
         for index in self._outputs():
-            _bytes_of(call.arrays[index])[:] = self._staged(index, call.arrays[index])
+            _bytes_of(call.arrays[index])[:] = self._mapped[index]
 
     def _outputs(self) -> list[int]:
         return [index for index, role in enumerate(self._roles) if role == "output"]
-
-    def _staged(self, index: int, array: np.ndarray) -> np.ndarray:
-        return self._mapped[self._starts[index] :][: array.nbytes]
 
     def _allocate(self, size: int, usage: int, needed: int, liked: int = 0) -> tuple[Any, Any]:
         device = self._gpu.handle

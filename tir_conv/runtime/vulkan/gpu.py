@@ -1,8 +1,8 @@
 """The logical device and its queue."""
 
 import contextlib
+import functools
 import threading
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +11,7 @@ import vulkan as vk
 from tir_conv.devices.vulkan import COOPERATIVE_MATRIX, FEATURES, NEAREST_FLOAT16
 from tir_conv.runtime.program import VulkanProgram
 from tir_conv.runtime.vulkan import physical
-from tir_conv.runtime.vulkan.instance import Instance, checked
+from tir_conv.runtime.vulkan.instance import Instance, checked, free_with
 
 # What the shaders need besides their types, wherever the device has it.
 _ALSO_ENABLED = ("maintenance4", "vulkanMemoryModel", "subgroupSizeControl", "computeFullSubgroups")
@@ -25,8 +25,7 @@ class Gpu:
             self.family, self.timestamp_bits = self.physical.compute_family()
             self.memory_flags = self.physical.memory_flags()
             self.handle = self._create()
-            # The instance is among the arguments so that it outlives the device.
-            weakref.finalize(self, _destroy, self.handle, self.physical.instance)
+            free_with(self, functools.partial(vk.vkDestroyDevice, self.handle, None), self.physical.instance)
             self._queue, self._lock = vk.vkGetDeviceQueue(self.handle, self.family, 0), threading.Lock()
 
     def why_not(self, program: VulkanProgram) -> str:
@@ -87,7 +86,3 @@ class Gpu:
             ppEnabledExtensionNames=[physical.MATRIX_EXTENSION] if has_matrices else None,
         )
         return vk.vkCreateDevice(self.physical.handle, info, None)
-
-
-def _destroy(device: Any, instance: Instance) -> None:
-    vk.vkDestroyDevice(device, None)

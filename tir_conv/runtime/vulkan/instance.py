@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import vulkan as vk
@@ -19,12 +19,16 @@ _LAYER = "VK_LAYER_KHRONOS_validation"
 # Without the second, synchronization validation does not look at what shaders read and write.
 _LAYER_SETTINGS = ("validate_sync", "syncval_shader_accesses_heuristic")
 
+_OWNER = os.getpid()  # a forked child inherits the handles, but not the driver's threads
 _messages: list[str] = []  # the binding has one callback for the whole process
 
 
 @contextlib.contextmanager
 def checked(doing: str) -> Iterator[None]:
     """Raises a `DeviceError` for a call that fails, and for anything that the validation layer says."""
+    if os.getpid() != _OWNER:
+        advice = "start processes with multiprocessing's 'spawn' method"
+        raise DeviceError(f"Vulkan cannot be used in a fork of a process that has opened it: {advice}")
     try:
         yield
     except (vk.VkError, vk.VkException) as error:
@@ -36,10 +40,15 @@ def checked(doing: str) -> Iterator[None]:
             raise DeviceError(f"the validation layer objects to {doing}: {' | '.join(said)}")
 
 
+def free_with(owner: object, free: Callable[[], object], parent: object = None) -> None:
+    """Calls `free` when `owner` is collected or Python exits, and keeps `parent` alive until then."""
+    weakref.finalize(owner, lambda parent: os.getpid() == _OWNER and free(), parent)
+
+
 class Instance:
     def __init__(self) -> None:
         cleanup = contextlib.ExitStack()
-        weakref.finalize(self, cleanup.close)
+        free_with(self, cleanup.close)
         is_validated = os.environ.get(VALIDATE_VARIABLE, "0") not in ("", "0")
         with checked("starting Vulkan"):
             self.handle = _create_validated() if is_validated else _create()

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import threading
-import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from tir_conv.runtime.arrays import Call
 from tir_conv.runtime.program import VulkanProgram
 from tir_conv.runtime.vulkan import buffers, pipeline
 from tir_conv.runtime.vulkan.gpu import Gpu
-from tir_conv.runtime.vulkan.instance import checked
+from tir_conv.runtime.vulkan.instance import checked, free_with
 
 
 class Loaded:
@@ -25,11 +24,10 @@ class Loaded:
         self.gpu, self._lock = gpu, threading.Lock()
         self._last: _Session | None = None
         with contextlib.ExitStack() as cleanup:
-            cleanup.callback(id, gpu)  # so that the device outlives the rest
             pairs = zip(program.plan.launches, program.shaders, strict=True)
             self._pipelines = [pipeline.Pipeline(gpu, launch, shader, cleanup) for launch, shader in pairs]
             self._session_cleanup = cleanup.enter_context(contextlib.ExitStack())
-            weakref.finalize(self, cleanup.pop_all().close)
+            free_with(self, cleanup.pop_all().close, parent=gpu)
 
     def run(self, call: Call) -> None:
         """Fills the call's outputs."""
@@ -51,7 +49,9 @@ class Loaded:
             if self._last is None or self._last.symbols != call.symbols:
                 self._last = None
                 self._session_cleanup.close()
-                self._last = _Session(self.gpu, self._pipelines, call, self._session_cleanup)
+                with contextlib.ExitStack() as cleanup:  # which frees at once what a failure leaves
+                    self._last = _Session(self.gpu, self._pipelines, call, cleanup)
+                    self._session_cleanup.push(cleanup.pop_all())
             yield self._last
 
 

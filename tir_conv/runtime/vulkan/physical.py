@@ -117,7 +117,7 @@ class Physical:
     def _describe(self) -> VulkanDevice:
         size, limits = self._v11.subgroupSize, self.limits
         features = {ours for ours, theirs in FEATURES.items() if self.features.has(theirs)}
-        if self._v12.shaderRoundingModeRTEFloat16:
+        if self._v12.shaderRoundingModeRTEFloat16 and self._v12.shaderRoundingModeRTEFloat32:
             features.add(NEAREST_FLOAT16)
         is_usable = self._matrix.cooperativeMatrixSupportedStages & _COMPUTE
         if not is_usable or not self.features.has("vulkanMemoryModel") or self.why_no_subgroups(size, size):
