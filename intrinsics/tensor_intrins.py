@@ -5,7 +5,7 @@ What each one means is written once, here. What it emits comes from the record.
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tvm import ir, s_tir, tirx
@@ -21,6 +21,16 @@ class Form:
     b_first: bool
     sum_last: bool
 
+    @property
+    def spelling(self) -> str:
+        product = "ba" if self.b_first else "ab"
+        return f"{product}_c" if self.sum_last else f"c_{product}"
+
+    def sum(self, c: tirx.Expr, a: tirx.Expr, b: tirx.Expr, dtype: str, accumulator: str) -> tirx.Expr:
+        first, second = (b, a) if self.b_first else (a, b)
+        term = tir.product(first, second, dtype, accumulator)
+        return term + c if self.sum_last else c + term
+
 
 def fill_name(instruction: Instruction) -> str:
     return f"tir_conv.{instruction.name}.fill"
@@ -31,8 +41,7 @@ def load_name(instruction: Instruction, load: Load) -> str:
 
 
 def multiply_name(instruction: Instruction, form: Form) -> str:
-    product = "ba" if form.b_first else "ab"
-    return f"tir_conv.{instruction.name}.multiply_{f'{product}_c' if form.sum_last else f'c_{product}'}"
+    return f"tir_conv.{instruction.name}.multiply_{form.spelling}"
 
 
 def store_name(instruction: Instruction) -> str:
@@ -52,39 +61,40 @@ def register(instruction: Instruction) -> None:
 
 
 @dataclass(frozen=True)
-class _Tile:
+class Tile:
     name: str
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     dtype: str
     scope: str
 
     def buffer(self, strided: bool) -> tirx.Buffer:
-        strides = [tirx.Var("row_stride", "int32"), tirx.Var("column_stride", "int32")] if strided else None
+        names = ("row_stride", "column_stride")[-len(self.shape) :]
+        strides = [tirx.Var(name, "int32") for name in names] if strided else None
         return tirx.decl_buffer(
             self.shape, self.dtype, self.name, strides=strides, scope=self.scope, offset_factor=1
         )
 
 
-def _accumulator(instruction: Instruction) -> _Tile:
-    return _Tile("c", (instruction.m, instruction.n), instruction.accumulator, instruction.scopes["c"])
+def _accumulator(instruction: Instruction) -> Tile:
+    return Tile("c", (instruction.m, instruction.n), instruction.accumulator, instruction.scopes["c"])
 
 
-def _fragments(instruction: Instruction, load: Load) -> _Tile:
+def _fragments(instruction: Instruction, load: Load) -> Tile:
     shape = (instruction.extent(load.role) * load.span, instruction.depth)
-    return _Tile(load.role, shape, instruction.stored_dtype, instruction.scopes[load.role])
+    return Tile(load.role, shape, instruction.stored_dtype, instruction.scopes[load.role])
 
 
 def _register_fill(instruction: Instruction) -> None:
     c, zero = _accumulator(instruction), tirx.const(0, instruction.accumulator)
     meaning = lambda c, i, j: tirx.BufferStore(c, zero, [i, j])  # noqa: E731
-    _register(fill_name(instruction), [c], c.shape, meaning, instruction.emit_fill)
+    define(fill_name(instruction), [c], _over(c), meaning, instruction.emit_fill)
 
 
 def _register_store(instruction: Instruction) -> None:
     c = _accumulator(instruction)
-    tile = _Tile("tile", c.shape, c.dtype, instruction.sums_scope)
+    tile = Tile("tile", c.shape, c.dtype, instruction.sums_scope)
     meaning = lambda c, tile, i, j: tirx.BufferStore(tile, c[i, j], [i, j])  # noqa: E731
-    _register(store_name(instruction), [c, tile], c.shape, meaning, instruction.emit_store)
+    define(store_name(instruction), [c, tile], _over(c), meaning, instruction.emit_store)
 
 
 def _register_load(instruction: Instruction, load: Load) -> None:
@@ -95,35 +105,38 @@ def _register_load(instruction: Instruction, load: Load) -> None:
     def meaning(fragments: tirx.Buffer, tile: tirx.Buffer, i: tirx.Var, k: tirx.Var) -> tirx.BufferStore:
         return tirx.BufferStore(fragments, tile[k, i] if load.transposed else tile[i, k], [i, k])
 
-    tiles = [fragments, _Tile("tile", shape, fragments.dtype, instruction.operand_scope)]
+    tiles = [fragments, Tile("tile", shape, fragments.dtype, instruction.operand_scope)]
     name = load_name(instruction, load)
-    _register(name, tiles, fragments.shape, meaning, lambda *buffers: instruction.emit_load(load, *buffers))
+    define(name, tiles, _over(fragments), meaning, lambda *buffers: instruction.emit_load(load, *buffers))
 
 
 def _register_multiply(instruction: Instruction, form: Form) -> None:
     def meaning(a: tirx.Buffer, b: tirx.Buffer, c: tirx.Buffer, *index: tirx.Var) -> tirx.BufferStore:
         i, j, k = index
-        first, second = (b[j, k], a[i, k]) if form.b_first else (a[i, k], b[j, k])
-        term = tir.product(first, second, instruction.dtype, instruction.accumulator)
-        return tirx.BufferStore(c, term + c[i, j] if form.sum_last else c[i, j] + term, [i, j])
+        value = form.sum(c[i, j], a[i, k], b[j, k], instruction.dtype, instruction.accumulator)
+        return tirx.BufferStore(c, value, [i, j])
 
     tiles = [*(_fragments(instruction, Load(role, False, 1)) for role in ROLES), _accumulator(instruction)]
-    extents = (instruction.m, instruction.n, instruction.depth)
-    _register(multiply_name(instruction, form), tiles, extents, meaning, instruction.emit_multiply)
+    extents = {"i": instruction.m, "j": instruction.n, "k": instruction.depth}
+    define(multiply_name(instruction, form), tiles, extents, meaning, instruction.emit_multiply)
 
 
-def _register(
+def _over(tile: Tile) -> dict[str, int]:
+    return dict(zip("ij", tile.shape, strict=True))
+
+
+def define(
     name: str,
-    tiles: Sequence[_Tile],
-    extents: Sequence[int],
+    tiles: Sequence[Tile],
+    extents: Mapping[str, int],
     meaning: Callable[..., tirx.BufferStore],
     emit: Callable[..., tirx.Stmt],
 ) -> None:
-    """`meaning` takes the buffers and one index for each extent, of which a third is summed over."""
+    """`meaning` takes the buffers and one index for each extent, of which `k` is summed over."""
     functions = []
     for is_implementation in (False, True):
         buffers = [tile.buffer(strided=is_implementation) for tile in tiles]
-        indices = [tirx.Var(f"v{axis}", "int32") for axis in "ijk"[: len(extents)]]
+        indices = [tirx.Var(f"v{axis}", "int32") for axis in extents]
         store = meaning(*buffers, *indices)
         body = emit(*buffers) if is_implementation else _loop_nest(store, indices, extents)
         reads = [_whole(load.source) for load in _reads(store)]
@@ -142,9 +155,11 @@ def _whole(buffer: tirx.Buffer) -> ir.TensorRegion:
     return tirx.BufferRegion(buffer, [ir.Range(0, size) for size in buffer.shape])
 
 
-def _loop_nest(store: tirx.BufferStore, indices: Sequence[tirx.Var], extents: Sequence[int]) -> tirx.Stmt:
-    kinds = (tirx.IterVar.DataPar, tirx.IterVar.DataPar, tirx.IterVar.CommReduce)
-    axes = [tirx.IterVar((0, n), v, kind) for v, n, kind in zip(indices, extents, kinds, strict=False)]
+def _loop_nest(store: tirx.BufferStore, indices: Sequence[tirx.Var], extents: Mapping[str, int]) -> tirx.Stmt:
+    axes = [
+        tirx.IterVar((0, n), var, tirx.IterVar.CommReduce if axis == "k" else tirx.IterVar.DataPar)
+        for var, (axis, n) in zip(indices, extents.items(), strict=True)
+    ]
     reads = [tir.point(load.source, load.indices) for load in _reads(store)]
     block = s_tir.SBlock(axes, reads, [tir.point(store.buffer, store.indices)], "element", store)
     return tir.block_in_loops(block)

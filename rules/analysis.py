@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from tvm import ir, s_tir, tirx
 from tvm.s_tir import Schedule
@@ -17,7 +18,17 @@ from tir_conv.rules.memory import Footprint
 from tir_conv.rules.taps import TapGuard
 
 
-def analyse(sch: Schedule, block: SBlockRV, batch: int = 1) -> Gemm:
+@dataclass(frozen=True)
+class Accesses:
+    """What the numbers of a `Gemm` were read from."""
+
+    iterators: pattern.Iterators
+    operands: Mapping[Role, Footprint]
+    output: Footprint
+    batch: int
+
+
+def analyse(sch: Schedule, block: SBlockRV, batch: int = 1) -> tuple[Gemm, Accesses]:
     """The block as a GEMM, counting a symbolic batch as `batch`. The schedule is left as it is."""
     conv = sch.get(block)
     found = pattern.match(conv)
@@ -43,7 +54,7 @@ def analyse(sch: Schedule, block: SBlockRV, batch: int = 1) -> Gemm:
         axes = {axis: parts[axis] for axis in ("g", OUTER_AXIS[role], "k")}
         is_copy = tir.as_copy(values[i]) is not None
         operands[role] = inputs[i].describe(tir.dtype_of(found.factors[i]), axes, is_copy)
-    return Gemm(
+    gemm = Gemm(
         parts=parts,
         operands=operands,
         output=output.describe(stored, {axis: parts[axis] for axis in "gmn"}, is_copy=False),
@@ -54,6 +65,7 @@ def analyse(sch: Schedule, block: SBlockRV, batch: int = 1) -> Gemm:
         why_no_matrix_product=_why_no_matrix_product(conv, found),
         missing=missing,
     )
+    return gemm, Accesses(iterators, {"a": inputs[order[0]], "b": inputs[order[1]]}, output, batch)
 
 
 def _with_missing_taps(
@@ -140,6 +152,11 @@ def _largest_first(
     accesses: list[tuple[ir.TensorLoad, list[tirx.Expr]]],
 ) -> list[tuple[ir.TensorLoad, list[tirx.Expr]]]:
     return sorted(accesses, key=lambda access: len(tir.find(access[0].indices, tirx.Var)), reverse=True)
+
+
+def main_load(value: tirx.Expr) -> ir.TensorLoad:
+    """The one that a `Footprint` has first."""
+    return _largest_first(tir.guarded_loads(value))[0][0]
 
 
 def read_index(sch: Schedule, block: SBlockRV, buffer: tirx.Buffer) -> int:

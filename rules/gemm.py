@@ -10,12 +10,16 @@ import math
 import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tir_conv.dtypes import INT4_PER_WORD, size_of
 from tir_conv.intrinsics.instruction import Role
 from tir_conv.intrinsics.tensor_intrins import Form
+
+if TYPE_CHECKING:
+    from tir_conv.rules.texels import Texels
 
 AXES = "gmnk"
 OUTER_AXIS: dict[Role, str] = {"a": "m", "b": "n"}
@@ -100,6 +104,7 @@ class Gemm:
     accumulator: str
     why_no_matrix_product: str  # empty when the term is `a * b`, each cast to the accumulator
     missing: MissingTaps | None
+    texels: "Texels | None" = None  # for the texture rule
 
     def size(self, axis: str) -> int:
         return self._sizes[axis]

@@ -13,7 +13,15 @@ from tir_conv.intrinsics import tensor_intrins
 from tir_conv.intrinsics.instruction import ROLES, Role
 from tir_conv.rules.gemm import OUTER_AXIS, Gemm
 from tir_conv.rules.matrix_tilings import SUMS_ALIGNMENT, MatrixTiling
-from tir_conv.rules.view import View, index_map, read_operand, split_off_vector, unroll, view_as_gemm
+from tir_conv.rules.view import (
+    View,
+    index_map,
+    read_operand,
+    renew_dependencies,
+    split_off_vector,
+    unroll,
+    view_as_gemm,
+)
 
 
 @dataclass(frozen=True)
@@ -142,7 +150,7 @@ def _tensorize(sch: Schedule, view: View, store: SBlockRV, loops: Loops, tiling:
     _store_fragments(sch, store, tiling)
     sch.tensorize(sch.get_loops(fill)[-2], tensor_intrins.fill_name(instruction))
     sch.tensorize(loops.fragment, tensor_intrins.multiply_name(instruction, view.gemm.form))
-    _renew_dependencies(sch)
+    renew_dependencies(sch)
 
 
 def _store_fragments(sch: Schedule, store: SBlockRV, tiling: MatrixTiling) -> None:
@@ -167,13 +175,3 @@ def _store_fragments(sch: Schedule, store: SBlockRV, tiling: MatrixTiling) -> No
     unroll(sch, fragments)
     sch.tensorize(row, tensor_intrins.store_name(instruction))
     sch.storage_align(*sch.get_child_blocks(fragments), 0, -2, *SUMS_ALIGNMENT)
-
-
-def _renew_dependencies(sch: Schedule) -> None:
-    """Tensorizing a loop leaves the root's stale, and the schedule cannot be copied until that is touched.
-
-    `blockize` would renew them too, but also redoes a proof of region cover that fails for some tiles.
-    """
-    root = sch.get_sblock("root")
-    sch.annotate(root, annotations.STAGES, 0)
-    sch.unannotate(root, annotations.STAGES)

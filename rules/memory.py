@@ -24,7 +24,7 @@ class Footprint:
         iterators: Iterators,
         batch: int,
     ) -> None:
-        self._iterators, self._batch = iterators, batch
+        self.accesses, self._iterators, self._batch = accesses, iterators, batch
         self._buffers = list(dict.fromkeys(load.source for load, _ in accesses))
         self._offsets = [iterators.simplified(tir.offset_of(load)) for load, _ in accesses]
         self._offsets = self._offsets or [tirx.const(0, "int32")]  # a constant
@@ -34,6 +34,9 @@ class Footprint:
     def stride(self, part: Part) -> float:
         """In elements. Infinite for a symbolic batch, which must stay outermost."""
         return math.inf if part.is_symbolic else self._strides[part]
+
+    def is_guarded(self, part: Part) -> bool:
+        return tir.uses(self._conditions, self._iterators.variables[part])
 
     def in_memory_order(self, parts: Sequence[Part]) -> tuple[Part, ...]:
         return tuple(sorted(parts, key=self.stride, reverse=True))

@@ -1,10 +1,13 @@
 """One thread an element, for the blocks that have nothing to tile or that no convolution took in."""
 
+from collections.abc import Sequence
+
 from tvm import s_tir, tirx
 from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import LoopRV, SBlockRV
 
 from tir_conv import tir
+from tir_conv.devices import adreno
 from tir_conv.rules import fusion
 
 MAX_THREADS = 128
@@ -32,10 +35,17 @@ def bind(sch: Schedule, block: SBlockRV, threads_per_block: int) -> LoopRV:
     loops = list(sch.get_loops(block))
     serial = [loop for loop in loops if tir.uses(summed, sch.get(loop).loop_var)]
     parallel = [loop for loop in loops if loop not in serial]
+    if adreno.is_texture(realize.block.writes[0].source.scope()):  # one thread stores a whole texel
+        serial = [*parallel[-1:], *serial]
+        parallel = parallel[:-1]
     if not parallel:
         parallel = [sch.add_unit_loop(loops[0] if loops else block)]
     sch.reorder(*parallel, *serial)
-    blocks, threads = sch.split(sch.fuse(*parallel), [None, min(MAX_THREADS, threads_per_block)])
+    return bind_loops(sch, parallel, threads_per_block)
+
+
+def bind_loops(sch: Schedule, loops: Sequence[LoopRV], threads_per_block: int) -> LoopRV:
+    blocks, threads = sch.split(sch.fuse(*loops), [None, min(MAX_THREADS, threads_per_block)])
     sch.bind(blocks, "blockIdx.x")
     sch.bind(threads, "threadIdx.x")
     return threads

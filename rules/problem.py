@@ -3,23 +3,36 @@
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from tvm import ir
+from tvm import ir, tirx
 from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import annotations
 from tir_conv.devices import Device
+from tir_conv.devices.adreno import AdrenoDevice
 from tir_conv.errors import TVM_ERRORS, DatabaseError, Error, ScheduleError, cause_of
 from tir_conv.intrinsics import catalog
 from tir_conv.notices import say_once
-from tir_conv.rules import direct, direct_tilings, implicit_gemm, matrix_tilings, normal_form, plain, refusals
-from tir_conv.rules.analysis import analyse
+from tir_conv.rules import (
+    direct,
+    direct_tilings,
+    implicit_gemm,
+    matrix_tilings,
+    normal_form,
+    plain,
+    refusals,
+    texel_analysis,
+    texture,
+    texture_tilings,
+)
+from tir_conv.rules.analysis import Accesses, analyse
 from tir_conv.rules.direct_tilings import DirectTiling
 from tir_conv.rules.gemm import Gemm
 from tir_conv.rules.matrix_tilings import MatrixTiling
+from tir_conv.rules.texture_tilings import TextureTiling
 from tir_conv.rules.tiling import Declined, Tiling
 from tir_conv.rules.view import sample
 
@@ -89,16 +102,30 @@ class Problem:
 def examine(
     sch: Schedule, block: SBlockRV, device: Device, max_extra_flops: float, batch: int = 1
 ) -> Convolution:
-    gemm = analyse(sch, block, batch)
+    gemm, accesses = analyse(sch, block, batch)
     for access in (gemm.output, *gemm.operands.values()):
         if reason := device.why_no_dtype(access.dtype):
             raise ScheduleError(reason)
-    tilings, declined = matrix_tilings.legal_tilings(gemm, device, max_extra_flops)
+    tilings: Sequence[Tiling]
+    if isinstance(device, AdrenoDevice):
+        gemm, tilings, declined = _on_textures(sch.mod[sch.func_working_on], gemm, accesses, device)
+    else:
+        tilings, declined = matrix_tilings.legal_tilings(gemm, device, max_extra_flops)
     if tilings:
-        declined.append(Declined(DirectTiling.rule, "it is for what the matrix units do not suit"))
+        units = "textures" if gemm.texels else "the matrix units"
+        declined.append(Declined(DirectTiling.rule, f"it is for what {units} do not suit"))
     return Convolution(
         sch.get(block).name_hint, gemm, tilings or direct_tilings.legal_tilings(gemm, device), declined
     )
+
+
+def _on_textures(
+    func: tirx.PrimFunc, gemm: Gemm, accesses: Accesses, device: AdrenoDevice
+) -> tuple[Gemm, Sequence[Tiling], list[Declined]]:
+    if reason := texture_tilings.why_not(gemm, device):
+        return gemm, [], [Declined(TextureTiling.rule, reason)]
+    gemm = replace(gemm, texels=texel_analysis.analyse(func, gemm, accesses))
+    return gemm, *texture_tilings.legal_tilings(gemm, device)
 
 
 def apply(sch: Schedule, block: SBlockRV, gemm: Gemm, device: Device, tiling: Tiling) -> None:
@@ -107,6 +134,8 @@ def apply(sch: Schedule, block: SBlockRV, gemm: Gemm, device: Device, tiling: Ti
     sch.annotate(block, annotations.TILING, tiling.sketch)
     if isinstance(tiling, MatrixTiling):
         implicit_gemm.apply(sch, block, gemm, device, tiling, knobs)
+    elif isinstance(tiling, TextureTiling):
+        texture.apply(sch, block, gemm, device, tiling, knobs)
     elif isinstance(tiling, DirectTiling):
         direct.apply(sch, block, gemm, device, tiling, knobs)
 
@@ -135,10 +164,10 @@ def readable_errors() -> Iterator[None]:
 
 
 def _parse(sketch: str) -> Tiling:
-    name = sketch.split()[0]
-    sizes: dict[str, Any] = {
-        key: tuple(map(int, text.split("x"))) for key, text in re.findall(r"(\w+)=(\S+)", sketch)
-    }
+    name, fields = sketch.split()[0], dict(re.findall(r"(\w+)=(\S+)", sketch))
+    if name == TextureTiling.rule:
+        return TextureTiling.parse(fields)
+    sizes: dict[str, Any] = {key: tuple(map(int, text.split("x"))) for key, text in fields.items()}
     if name == "direct":
         return DirectTiling(**sizes)
     if (instruction := catalog.named(name)) is None:

@@ -1,5 +1,6 @@
 """The steps that every rule shares: seeing a block as a padded GEMM, and moving vectors."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,8 +22,17 @@ class View:
 
     gemm: Gemm
     product: SBlockRV  # iterates over `axes`
-    write_back: SBlockRV  # from the sums to global memory, epilogue included; over `axes` but k
-    axes: str  # those of the GEMM's that have an extent
+    write_back: SBlockRV  # from the sums to global memory, epilogue included; over the output's axes
+    parts: Mapping[str, Sequence[Part]]  # of each axis that has an extent
+
+    @property
+    def axes(self) -> str:
+        return "".join(self.parts)
+
+    def is_padded(self, axis: str, tile: int) -> bool:
+        parts = self.parts.get(axis, ())
+        fixed = math.prod(part.extent for part in parts if not part.is_symbolic)
+        return bool(parts) and fixed % tile > 0
 
     def only(self, axes: str) -> str:
         return "".join(axis for axis in axes if axis in self.axes)
@@ -59,23 +69,41 @@ def view_as_gemm(
     sch: Schedule, block: SBlockRV, gemm: Gemm, tile: Mapping[str, int], layouts: Mapping[Role, str]
 ) -> View:
     """Fuse the iterators into GEMM axes, and pad each to a multiple of its tile."""
-    axes = "".join(axis for axis in AXES if gemm.parts[axis])
+    view, _ = regroup(sch, block, gemm, {axis: gemm.parts[axis] for axis in AXES}, layouts, "gmn")
+    pad(sch, view, tile)
+    return view
+
+
+def regroup(
+    sch: Schedule,
+    block: SBlockRV,
+    gemm: Gemm,
+    parts: Mapping[str, Sequence[Part]],
+    layouts: Mapping[Role, str],
+    output_layout: str,
+) -> tuple[View, dict[Role, SBlockRV]]:
+    """Fuse the iterators into those axes. Also returns the blocks that gather the operands along them."""
+    parts = {axis: each for axis, each in parts.items() if each}
     _order_loops_like_iterators(sch, block)
     sch.transform_block_layout(
-        block, index_map(sch, block, lambda *at: [_fuse(gemm.parts[axis], at) for axis in axes])
+        block, index_map(sch, block, lambda *at: [_fuse(each, at) for each in parts.values()])
     )
-    draft = View(gemm, block, block, axes)
+    draft, gathers = View(gemm, block, block, parts), {}
     for role in ROLES:
         sch.reindex(block, ("read", draft.read_index(sch, role)))  # only this simplifies `(g * 4 + n) // 4`
-        sch.reindex_cache_read(block, draft.read_index(sch, role), "global", draft.layout(sch, layouts[role]))
-    write_back = sch.reindex_cache_write(block, 0, "local", draft.layout(sch, "gmn"))
+        layout = draft.layout(sch, layouts[role])
+        gathers[role] = sch.reindex_cache_read(block, draft.read_index(sch, role), "global", layout)
+    write_back = sch.reindex_cache_write(block, 0, "local", draft.layout(sch, output_layout))
     fusion.fuse_epilogue(sch, write_back)
-    sch.pad_einsum(block, [tile.get(axis, 1) for axis in axes])
+    return View(gemm, block, write_back, parts), gathers
+
+
+def pad(sch: Schedule, view: View, tile: Mapping[str, int]) -> None:
+    sch.pad_einsum(view.product, [tile.get(axis, 1) for axis in view.axes])
     # The split of write_back's loops will guard the edge, so the block that cuts the padding off can go.
-    (consumer,) = sch.get_consumers(block)
-    if not fusion.same_block(sch, consumer, write_back):
+    (consumer,) = sch.get_consumers(view.product)
+    if not fusion.same_block(sch, consumer, view.write_back):
         sch.compute_inline(consumer)
-    return View(gemm, block, write_back, axes)
 
 
 def read_operand(sch: Schedule, view: View, role: Role, scope: str) -> SBlockRV:
@@ -106,6 +134,16 @@ def sample(sch: Schedule, choices: Sequence[int], chosen: int) -> ExprRV:
 def unroll(sch: Schedule, *loops: LoopRV) -> None:
     for loop in loops:
         sch.unroll(loop)
+
+
+def renew_dependencies(sch: Schedule) -> None:
+    """Tensorizing a loop leaves the root's stale, and the schedule cannot be copied until that is touched.
+
+    `blockize` would renew them too, but also redoes a proof of region cover that fails for some tiles.
+    """
+    root = sch.get_sblock("root")
+    sch.annotate(root, annotations.STAGES, 0)
+    sch.unannotate(root, annotations.STAGES)
 
 
 def index_map(sch: Schedule, block: SBlockRV, mapping: Callable[..., Sequence[Any]]) -> tirx.IndexMap:

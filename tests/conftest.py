@@ -13,7 +13,7 @@ import pytest
 
 from tir_conv import notices
 from tir_conv.codegen.glsl import glslang
-from tir_conv.runtime import cuda, vulkan
+from tir_conv.runtime import cuda, opencl, vulkan
 
 pytest.register_assert_rewrite("support")
 
@@ -39,8 +39,9 @@ def _tuning_log_is_reset():
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("vulkan") and isinstance(reason := vulkan.find_gpu(), str):
-        (pytest.fail if platform.machine() == "x86_64" else pytest.skip)(reason)
+    for name, runtime in (("vulkan", vulkan), ("opencl", opencl)):
+        if item.get_closest_marker(name) and isinstance(reason := runtime.find_gpu(), str):
+            (pytest.fail if platform.machine() == "x86_64" else pytest.skip)(reason)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -59,7 +60,13 @@ def _every_shader_passes_spirv_val():
         yield
 
 
-@pytest.fixture(params=["nvidia/nvidia-a100", pytest.param("vulkan/llvmpipe", marks=pytest.mark.vulkan)])
+@pytest.fixture(
+    params=[
+        "nvidia/nvidia-a100",
+        pytest.param("vulkan/llvmpipe", marks=pytest.mark.vulkan),
+        pytest.param("qcom/adreno-opencl-texture", marks=pytest.mark.opencl),
+    ]
+)
 def target(request):
     """One of each back end."""
     return request.param
@@ -70,3 +77,4 @@ def no_gpu(monkeypatch):
     """For tests of what happens without one, on a machine that may have one."""
     monkeypatch.setattr(cuda, "find_gpu", lambda: "no NVIDIA driver is installed")
     monkeypatch.setattr(vulkan, "find_gpu", lambda: "no Vulkan driver is installed")
+    monkeypatch.setattr(opencl, "find_gpu", lambda: "no OpenCL driver is installed")

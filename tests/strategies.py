@@ -11,6 +11,7 @@ from tir_conv.workloads import conv as definitions
 CHANNELS = st.sampled_from([16, 8, 32, 24, 64, 1, 2, 3, 4, 7, 12, 17, 40])
 DTYPES = st.sampled_from(["float16"] * 3 + list(definitions.DTYPES))
 VULKAN_DTYPES = st.sampled_from(["float16", "float16", "float16", "int8", "float32", "int4"])
+ADRENO_DTYPES = st.sampled_from(["float16", "float32"] * 4 + ["int8", "int4"])
 
 
 def pairs(least, most):

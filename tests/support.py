@@ -16,12 +16,13 @@ import tir_conv as tc
 from tir_conv import targets
 from tir_conv.dtypes import numpy_dtype
 from tir_conv.rules.problem import Problem
-from tir_conv.runtime.kernel import CudaKernel
+from tir_conv.runtime.kernel import CudaKernel, OpenClKernel
 from tir_conv.tuning import functions, ranking
 
 A100 = "nvidia/nvidia-a100"
 T4 = "nvidia/nvidia-t4"
 LAVAPIPE = "vulkan/llvmpipe"
+ADRENO = "qcom/adreno-opencl-texture"
 
 _SMALL = {
     "batch": 1,
@@ -105,6 +106,22 @@ def multiplies_matrices(kernel, counted=None):
     if counted is not None:
         return counted.matrix_macs > 0
     return opcodes(kernel)["OpCooperativeMatrixMulAddKHR"] > 0
+
+
+def reads_images(kernel):
+    return "= read_texel" in kernel.source
+
+
+def is_accelerated(kernel, counted=None):
+    """Whether it uses the matrix units, or on Adreno reads textures exactly if its inputs are floats."""
+    if isinstance(kernel, OpenClKernel):
+        return reads_images(kernel) == kernel.program.plan.tensors[0].dtype.startswith("float")
+    return multiplies_matrices(kernel, counted)
+
+
+def launches_besides_packing(kernel):
+    plan = kernel.program.plan
+    return len(plan.launches) - sum(t.role == "workspace" and t.scope != "global" for t in plan.tensors)
 
 
 def run_on_cpu(func, arrays):

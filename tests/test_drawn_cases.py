@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 import strategies
 import tir_conv as tc
-from support import LAVAPIPE, check_kernel, multiplies_matrices, problem_of
+from support import ADRENO, LAVAPIPE, check_kernel, multiplies_matrices, problem_of, reads_images
 from tir_conv.rules.matrix_tilings import MatrixTiling
+from tir_conv.rules.texture_tilings import TextureTiling
 
 CASES_PER_SEED = 25
 QUICK_MULTIPLIES = 4  # in one step, which is what the CPU driver takes long to compile
@@ -49,6 +50,21 @@ def check_drawn_vulkan_case(data, most_multiplies):
     assert stores == [f"by{tiling.vectors[2]}" if tiling.vectors[2] > 1 else "data"]
 
 
+def check_drawn_adreno_case(data):
+    conv = data.draw(strategies.convolutions(strategies.ADRENO_DTYPES))
+    # Small limits push tensors into the other scopes, and out of textures.
+    side, depth = data.draw(st.sampled_from([(16384, 2048)] * 3 + [(64, 8), (16, 5)]))
+    target = {"tag": ADRENO, "texture_spatial_limit": side, "texture_depth_limit": depth}
+    batch = data.draw(st.integers(1, 5))
+    problem = problem_of(conv.prim_func(), target, batch=batch)
+    tiling = data.draw(strategies.tilings(problem))
+    note(str(tiling))
+    kernel = tc.compile(problem.schedule([tiling]), target)
+    check_kernel(kernel, conv, batch=data.draw(st.integers(1, batch)))
+    is_textured = isinstance(tiling, TextureTiling) and tiling.scopes[:2] != ("global", "global")
+    assert reads_images(kernel) == is_textured or conv.residual
+
+
 def seeds(quick, all_told):
     return [*range(quick), *(pytest.param(n, marks=pytest.mark.long) for n in range(quick, all_told))]
 
@@ -68,3 +84,9 @@ def test_vulkan_kernel_equals_reference(number):
     run_drawn_cases(
         lambda data: check_drawn_vulkan_case(data, QUICK_MULTIPLIES if number < 2 else math.inf), number
     )
+
+
+@pytest.mark.opencl
+@pytest.mark.parametrize("number", seeds(2, 42))
+def test_adreno_kernel_equals_reference(number):
+    run_drawn_cases(check_drawn_adreno_case, number)

@@ -46,7 +46,7 @@ def test_each_chip_agrees_with_tvms_tag_for_it():
         ({"kind": "cuda", "arch": "sm_80", "keys": 5}, "target is not valid"),
         ("cuda", "means this machine's GPU, but no NVIDIA driver"),
         ("llvm", "not a CUDA tag"),
-        (Target("llvm"), "must be a CUDA or Vulkan target"),
+        (Target("llvm"), "must be for CUDA, Vulkan or Adreno"),
         ("sm_70", "the oldest supported is sm_75"),
         ({"kind": "cuda"}, "needs an arch"),
         ({"kind": "cuda", "arch": "sm_80 -o x"}, "needs an arch"),

@@ -1,4 +1,4 @@
-"""Convolutions on GPU matrix units, tuned by Apache TVM's MetaSchedule.
+"""Convolutions on GPU matrix and texture units, tuned by Apache TVM's MetaSchedule.
 
 Importing the package is light: TVM loads when something first needs it.
 """
@@ -19,7 +19,7 @@ from tir_conv.errors import (
 )
 
 if TYPE_CHECKING:
-    from tir_conv.codegen.build import compile
+    from tir_conv.codegen.build import compile, declare_textures
     from tir_conv.runtime.kernel import Kernel, load
     from tir_conv.runtime.vulkan import save_probe
     from tir_conv.targets import target
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from tir_conv.tuning.explanation import explain
     from tir_conv.tuning.functions import annotate, specialize
     from tir_conv.tuning.options import tune_context, tune_options
+    from tir_conv.tuning.postprocs import VerifyTextures
     from tir_conv.tuning.registry import register
     from tir_conv.tuning.scheduling import schedule
     from tir_conv.workloads import Conv2d, ConvTranspose2d
@@ -37,8 +38,10 @@ _HOMES = {
     "Conv2d": "workloads",
     "ConvTranspose2d": "workloads",
     "Kernel": "runtime.kernel",
+    "VerifyTextures": "tuning.postprocs",
     "annotate": "tuning.functions",
     "compile": "codegen.build",
+    "declare_textures": "codegen.build",
     "explain": "tuning.explanation",
     "load": "runtime.kernel",
     "open_database": "tuning.database",
@@ -64,8 +67,10 @@ __all__ = [
     "KernelFault",
     "NoGpuWarning",
     "ScheduleError",
+    "VerifyTextures",
     "annotate",
     "compile",
+    "declare_textures",
     "explain",
     "load",
     "open_database",

@@ -28,3 +28,16 @@ TAPS_PER_STEP = "tir_conv.taps_per_step"
 # On an innermost loop: each access in it is either aligned and contiguous over the loop, or the
 # same throughout it, and so is each condition.
 VECTOR = "tir_conv.vector"
+
+# On the root block, followed by a parameter's position: the texture scope that it must be given in.
+TEXTURE_PARAMETER = "tir_conv.texture_parameter."
+
+# On an innermost loop: turn i stores channel i of one texel, and a channel that it skips is zero.
+TEXEL = "tir_conv.texel"
+
+# On an innermost loop that copies from a texture. Its outermost condition pads an axis, and what the
+# texture gives there is zero or never used.
+NEEDLESS_GUARD = "tir_conv.needless_guard"
+
+# On a loop over taps: a turn is skipped if the guard of its copy with TAPS_PER_STEP fails throughout.
+TAP = "tir_conv.tap"

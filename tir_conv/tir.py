@@ -159,6 +159,10 @@ def is_zero(expr: tirx.Expr) -> bool:
     return isinstance(expr, tirx.IntImm | tirx.FloatImm) and expr.value == 0
 
 
+def is_constant(expr: tirx.Expr, value: int) -> bool:
+    return isinstance(expr, tirx.IntImm) and expr.value == value
+
+
 def is_true(expr: tirx.Expr) -> bool:
     return isinstance(expr, tirx.IntImm) and bool(expr.value)
 
@@ -183,6 +187,10 @@ def statements_of(statement: tirx.Stmt) -> list[tirx.Stmt]:
 
 def loop(var: tirx.Var, extent: Any, body: tirx.Stmt, kind: Any = tirx.ForKind.SERIAL) -> tirx.For:
     return tirx.For(var, like(var, 0), like(var, extent) if isinstance(extent, int) else extent, kind, body)
+
+
+def with_loop_body(old: tirx.For, body: tirx.Stmt) -> tirx.For:
+    return tirx.For(old.loop_var, old.min, old.extent, old.kind, body, old.thread_binding, old.annotations)
 
 
 def renew(statement: tirx.Stmt) -> tirx.Stmt:

@@ -1,6 +1,6 @@
 """Compiles whole layers in NHWC and NCHW, runs them, and compares them exactly.
 
-CUDA kernels run in the interpreter, and Vulkan kernels on this machine's device.
+CUDA kernels run in the interpreter, and Vulkan and Adreno kernels on this machine's device.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import numpy as np
 
 import layers
 import tir_conv as tc
-from tir_conv.runtime.kernel import CudaKernel
+from tir_conv.runtime.kernel import CudaKernel, OpenClKernel
 
 
 def main() -> int:
@@ -21,10 +21,11 @@ def main() -> int:
     parser.add_argument("--dtype", default="float16")
     parser.add_argument("--accumulator", default="")
     parser.add_argument("--match", default="", help="only layers whose name contains this")
+    parser.add_argument("--layouts", nargs="+", default=["NHWC", "NCHW"])
     options = parser.parse_args()
-    print(f"{'layer':<30}{'layout':<8}{'result':<8}matrix units (counted)")
+    print(f"{'layer':<30}{'layout':<8}{'result':<8}matrix or texture units (counted)")
     results = []
-    for layout in ("NHWC", "NCHW"):
+    for layout in options.layouts:
         changes = {"layout": layout, "dtype": options.dtype, "accumulator": options.accumulator}
         found = layers.read(options.file, **changes) if options.file else layers.networks(**changes)
         results += [
@@ -41,6 +42,12 @@ def check(name: str, conv: layers.Layer, target: str) -> bool:
         y, counted = kernel.interpret(*inputs)
         use = counted.matrix_macs and f"{2 * counted.matrix_macs / conv.flops:.2f}x the useful multiply-adds"
         use = use and use + ", with cp.async" * bool(counted.async_copy_bytes)
+    elif isinstance(kernel, OpenClKernel):
+        images = sum(tensor.scope != "global" for tensor in kernel.program.plan.tensors)
+        y, use = (
+            kernel(*inputs),
+            images and f"{images} textures, {len(kernel.program.plan.launches)} launches",
+        )
     else:
         y, use = kernel(*inputs), ", ".join(map(str, kernel.program.matrices))
     is_exact = np.array_equal(y, conv.reference(*inputs).astype(y.dtype))

@@ -5,7 +5,7 @@ import tvm
 from tvm.script import tirx as T
 
 import tir_conv as tc
-from support import A100, check_function, multiplies_matrices
+from support import A100, check_function, is_accelerated, launches_besides_packing
 
 
 @T.prim_func(s_tir=True)
@@ -145,10 +145,10 @@ def starts_from_bias(
     ],
     ids=lambda func: func.attrs["global_symbol"],
 )
-def test_runs_on_matrix_units_in_one_launch(func, target):
+def test_is_accelerated_in_one_launch(func, target):
     kernel, counted = check_function(func, target)
-    assert multiplies_matrices(kernel, counted)
-    assert len(kernel.program.plan.launches) == 1
+    assert is_accelerated(kernel, counted)
+    assert launches_besides_packing(kernel) == 1
 
 
 def test_inline_padding_is_still_copied_asynchronously():

@@ -3,11 +3,12 @@
 from tvm import ir, s_tir, tirx
 
 from tir_conv import targets, tir
-from tir_conv.codegen import cuda, plugin, vulkan
+from tir_conv.codegen import adreno, cuda, plugin, textures, vulkan
+from tir_conv.devices.adreno import AdrenoDevice
 from tir_conv.devices.cuda import CudaDevice
 from tir_conv.devices.vulkan import VulkanDevice
 from tir_conv.errors import TVM_ERRORS, ArgumentError, CompileError, Error, cause_of
-from tir_conv.runtime.kernel import CudaKernel, Kernel, VulkanKernel
+from tir_conv.runtime.kernel import CudaKernel, Kernel, OpenClKernel, VulkanKernel
 
 
 def compile(sch: s_tir.Schedule | ir.IRModule | tirx.PrimFunc, target: targets.TargetSpec) -> Kernel:
@@ -22,9 +23,26 @@ def compile(sch: s_tir.Schedule | ir.IRModule | tirx.PrimFunc, target: targets.T
     try:
         if isinstance(device, VulkanDevice):
             return VulkanKernel(vulkan.build(func, target, device))
+        if isinstance(device, AdrenoDevice):
+            return OpenClKernel(adreno.build(func, target, device))
         assert isinstance(device, CudaDevice)
         return CudaKernel(cuda.build(func, target, device))
     except Error:
         raise
     except TVM_ERRORS as error:
         raise CompileError(f"TVM cannot lower the schedule: {cause_of(error)}") from None
+
+
+def declare_textures(sch: s_tir.Schedule | ir.IRModule | tirx.PrimFunc) -> ir.IRModule:
+    """A scheduled module for `tvm.compile`, with each parameter in the scope that the schedule reads it in.
+
+    An Adreno schedule takes a tensor that arrives packed as a texture, which its caller must then allocate.
+    """
+    mod = sch.mod if isinstance(sch, s_tir.Schedule) else sch
+    if not isinstance(mod, ir.IRModule):
+        mod = ir.IRModule.from_expr(tir.only_function("sch", mod))
+    functions = {
+        name: textures.declare(func) if isinstance(func, tirx.PrimFunc) else func
+        for name, func in mod.functions_items()
+    }
+    return ir.IRModule(functions, attrs=mod.attrs, global_infos=mod.global_infos)

@@ -9,6 +9,7 @@ import tvm
 from tvm import ir, s_tir, tirx
 
 from tir_conv import annotations, tir
+from tir_conv.codegen import textures
 from tir_conv.devices import Device
 from tir_conv.errors import CompileError
 from tir_conv.runtime.plan import OPERATIONS, Launch, Packing, Plan, Size, Tensor
@@ -78,7 +79,7 @@ class _Reader:
     def add(self, var: tirx.Var, buffer: tirx.Buffer, role: Any, packing: Packing | None = None) -> None:
         self._indices[var] = len(self.tensors)
         shape = [self._size(extent) for extent in buffer.shape]
-        self.tensors.append(Tensor(buffer.name, shape, str(buffer.dtype), role, packing))
+        self.tensors.append(Tensor(buffer.name, shape, str(buffer.dtype), role, packing, buffer.scope()))
 
     def name_sizes(self, lowered: tirx.Buffer, given: tirx.Buffer) -> None:
         """The plan calls a symbolic size what the caller did."""
@@ -96,6 +97,8 @@ class _Reader:
                 if (scope := statement.buffer.scope()) != "global":
                     raise CompileError(f"two kernels use {statement.buffer.name!r}, which is {scope} memory")
                 self.add(statement.buffer, statement.buffer, "workspace")
+            elif (image := textures.allocated_by(statement)) is not None:
+                self.add(statement.buffer, image, "workspace")
             elif isinstance(statement, tirx.DeclBuffer):
                 self._indices[statement.buffer] = self._tensor(statement.data)
             elif isinstance(statement, tirx.Evaluate) and tir.is_call(statement.value, "call_ffi_kernel"):

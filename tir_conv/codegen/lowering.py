@@ -11,23 +11,55 @@ import tvm
 from tvm import ir, s_tir, tirx
 
 from tir_conv import annotations, tir
-from tir_conv.codegen import names, offsets
+from tir_conv.codegen import names, offsets, textures
 from tir_conv.codegen.cuda_copies import move_vectors_as_words
 from tir_conv.codegen.main_loop import pipeline_main_loops
 from tir_conv.codegen.readability import tidy
+from tir_conv.codegen.taps import skip_missing_taps
 from tir_conv.codegen.vectors import lower_vectors, restore_ramps, state_alignment
 from tir_conv.devices import cuda
+from tir_conv.devices.adreno import Sides
 
 # TVM's count of a loop's statements overflows at 2^31, and it then unrolls the loop until memory runs out.
 _NO_AUTO_UNROLL = {"tirx.UnrollLoop": {"auto_max_depth": -1}}
 
 
-def lower_module(stock: Callable[[ir.IRModule], ir.IRModule], mod: ir.IRModule, context: Any) -> ir.IRModule:
-    is_ours = [_is_ours(func) for func in mod.functions.values()]
-    if not any(is_ours):
+def lower_module(
+    stock: Callable[[ir.IRModule], ir.IRModule], mod: ir.IRModule, context: Any, all_textures: bool = False
+) -> ir.IRModule:
+    """With `all_textures`, any function that has a texture counts as ours."""
+
+    def is_ours(func: Any) -> bool:
+        return isinstance(func, tirx.PrimFunc) and (
+            _is_marked(func) or (all_textures and textures.has_any(func))
+        )
+
+    ours = [name for name, func in mod.functions_items() if is_ours(func)]
+    if not ours:
         return stock(mod)
-    # The stock pipeline's first passes. They cannot run twice: compaction would shrink a ring to a tile.
-    opening = [
+    for name in ours:
+        textures.check_declared(mod[name])
+    mod = tvm.transform.Sequential(opening := _opening())(mod)
+    for name in ours:
+        mod[name] = _lower_function(mod[name])
+    disabled = [*context.disabled_pass, *(done.info.name for done in opening)]
+    config = (_NO_AUTO_UNROLL if len(ours) == len(mod.functions) else {}) | dict(context.config)
+    with tvm.transform.PassContext(
+        context.opt_level, list(context.required_pass), disabled, list(context.instruments), config
+    ):
+        return textures.finish(stock(mod))
+
+
+def check_textures(func: tirx.PrimFunc, limits: Sides) -> None:
+    """Raises a `CompileError` for an image that is too large, or a store to less than a texel."""
+    func = textures.declare(func)
+    textures.check_sizes(func, limits)
+    textures.lower(_without_blocks(_run(func, *_opening())))
+
+
+def _opening() -> list[Any]:
+    """The stock pipeline's first passes. They cannot run twice: compaction would shrink a ring to a tile."""
+    return [
         s_tir.transform.CanonicalizeLoop(),
         s_tir.transform.LowerCrossThreadReduction(),
         s_tir.transform.LowerInitBlock(),
@@ -37,21 +69,16 @@ def lower_module(stock: Callable[[ir.IRModule], ir.IRModule], mod: ir.IRModule, 
         s_tir.transform.ManifestSharedMemoryLocalStage(),
         s_tir.transform.CompactBufferAllocation(),
     ]
-    mod = tvm.transform.Sequential(opening)(mod)
-    for name, func in list(mod.functions_items()):
-        if _is_ours(func):
-            mod[name] = _lower_function(func)
-    disabled = [*context.disabled_pass, *(done.info.name for done in opening)]
-    config = (_NO_AUTO_UNROLL if all(is_ours) else {}) | dict(context.config)
-    with tvm.transform.PassContext(
-        context.opt_level, list(context.required_pass), disabled, list(context.instruments), config
-    ):
-        return stock(mod)
 
 
-def _is_ours(func: Any) -> bool:
-    marked = tir.find(func.body, (tirx.For, s_tir.SBlock)) if isinstance(func, tirx.PrimFunc) else []
+def _is_marked(func: tirx.PrimFunc) -> bool:
+    marked = tir.find(func.body, (tirx.For, s_tir.SBlock))
     return any(key in each.annotations for each in marked for key in (annotations.VECTOR, annotations.TILING))
+
+
+def _without_blocks(func: tirx.PrimFunc) -> tirx.PrimFunc:
+    passes = s_tir.transform
+    return _run(func, passes.UnifyThreadBinding(), passes.LowerMatchBuffer(), passes.LowerOpaqueBlock())
 
 
 def _lower_function(func: tirx.PrimFunc) -> tirx.PrimFunc:
@@ -59,14 +86,13 @@ def _lower_function(func: tirx.PrimFunc) -> tirx.PrimFunc:
     func = names.make_safe(func)
     widened = offsets.widen_where_needed(func)
     narrowing = [tirx.transform.NarrowDataType(32)] if widened is func else []
-    func = _run(
-        widened,
-        s_tir.transform.UnifyThreadBinding(),
-        s_tir.transform.LowerMatchBuffer(),
-        s_tir.transform.LowerOpaqueBlock(),
-    )
+    func = _without_blocks(widened)
+    if target.kind.name == "opencl":
+        func = textures.lower(func.with_body(skip_missing_taps(func.body)))
     func = func.with_body(lower_vectors(func.body))
     func = _run(func, tirx.transform.FlattenBuffer(), *narrowing)
+    if target.kind.name == "opencl":  # which has no pragma to unroll with, so TVM must
+        return func.with_body(restore_ramps(func.body))
     body = tidy(restore_ramps(func.body))
     if target.kind.name != "cuda":
         return func.with_body(

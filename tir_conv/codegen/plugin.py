@@ -8,6 +8,7 @@ import functools
 from typing import Any
 
 DEFAULT_PIPELINE = "s_tir"
+TEXTURE_PIPELINE = "tir_conv.adreno"  # which also repairs the textures of schedules that are not ours
 
 
 def load() -> None:
@@ -16,10 +17,11 @@ def load() -> None:
 
     stock_factory = tvm.tirx.compilation_pipeline.PIPELINE_MAP[DEFAULT_PIPELINE]
     if getattr(stock_factory, "func", None) is not _pipeline:
-        tvm.tirx.register_tir_pipeline(DEFAULT_PIPELINE, functools.partial(_pipeline, stock_factory))
+        for name, all_textures in ((DEFAULT_PIPELINE, False), (TEXTURE_PIPELINE, True)):
+            tvm.tirx.register_tir_pipeline(name, functools.partial(_pipeline, stock_factory, all_textures))
 
 
-def _pipeline(stock_factory: Any, **options: Any) -> tuple[Any, ...]:
+def _pipeline(stock_factory: Any, all_textures: bool, **options: Any) -> tuple[Any, ...]:
     import tvm
 
     from tir_conv.codegen.lowering import lower_module
@@ -28,6 +30,6 @@ def _pipeline(stock_factory: Any, **options: Any) -> tuple[Any, ...]:
 
     @tvm.transform.module_pass(opt_level=0, name="tir_conv.Lower")
     def lower(mod: Any, context: Any) -> Any:
-        return lower_module(stock, mod, context)
+        return lower_module(stock, mod, context, all_textures)
 
     return lower, *finalizers

@@ -1,5 +1,6 @@
 """`Kernel`: a compiled function that takes NumPy arrays and returns them."""
 
+import collections
 import functools
 import os
 from abc import ABC, abstractmethod
@@ -7,15 +8,17 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
-from tir_conv.errors import DeviceError
+from tir_conv.devices import adreno
+from tir_conv.errors import ArgumentError, DeviceError
 from tir_conv.notices import warn_no_gpu
-from tir_conv.runtime import arrays, cuda, saving, vulkan
-from tir_conv.runtime.plan import evaluate
-from tir_conv.runtime.program import CudaProgram, Program, VulkanProgram
+from tir_conv.runtime import arrays, cuda, opencl, saving, vulkan
+from tir_conv.runtime.plan import Tensor, evaluate
+from tir_conv.runtime.program import CudaProgram, OpenClProgram, Program, VulkanProgram
 from tir_conv.runtime.ptx import Counters, launch
 
 if TYPE_CHECKING:
-    from tir_conv.runtime.vulkan.loaded import Loaded
+    from tir_conv.runtime.opencl.loaded import Loaded as OpenClLoaded
+    from tir_conv.runtime.vulkan.loaded import Loaded as VulkanLoaded
 
 INTERPRETER = "PTX interpreter"
 
@@ -138,11 +141,61 @@ class VulkanKernel(Kernel[VulkanProgram]):
         return VulkanKernel, (self.program,)  # a copy makes pipelines of its own
 
     @functools.cached_property
-    def _loaded(self) -> "Loaded":
+    def _loaded(self) -> "VulkanLoaded":
         return vulkan.load(self.program)
 
 
+class OpenClKernel(Kernel[OpenClProgram]):
+    """Runs on this machine's OpenCL device, which need not be an Adreno."""
+
+    @property
+    def device(self) -> str:
+        return self._loaded.gpu.name
+
+    @functools.cached_property
+    def max_batch(self) -> int | None:
+        """The largest symbolic batch whose textures are within the target's limits. None without one."""
+        return min(filter(None, map(self._largest_batch, self.program.plan.tensors)), default=None)
+
+    def run_call(self, call: arrays.Call) -> None:
+        self._check_batch(call)
+        self._loaded.run(call)
+
+    def time_call(self, call: arrays.Call) -> list[float]:
+        self._check_batch(call)
+        return self._loaded.time(call)
+
+    def __repr__(self) -> str:
+        return f"<{self._signature()} for OpenCL's {self.program.model}>"
+
+    def __reduce__(self) -> tuple[type, tuple[OpenClProgram]]:
+        return OpenClKernel, (self.program,)  # a copy has the driver build it again
+
+    @functools.cached_property
+    def _loaded(self) -> "OpenClLoaded":
+        return opencl.load(self.program)
+
+    def _largest_batch(self, tensor: Tensor) -> int | None:
+        if not adreno.is_texture(tensor.scope):
+            return None
+
+        def shape_at(batch: int) -> list[int]:
+            return arrays.shape_of(tensor, collections.defaultdict(lambda: batch))
+
+        return adreno.largest_batch(tensor.scope, shape_at, self.program.image_limits)
+
+    def _check_batch(self, call: arrays.Call) -> None:
+        for name, batch in call.symbols.items():
+            if self.max_batch and batch > self.max_batch:
+                raise ArgumentError(
+                    f"the batch {name} is {batch}, and this kernel's textures hold at most {self.max_batch}: "
+                    f"tir_conv.schedule(..., batch={batch}) makes one that serves it"
+                )
+
+
 def of(program: Program) -> Kernel:
+    if isinstance(program, OpenClProgram):
+        return OpenClKernel(program)
     return CudaKernel(program) if isinstance(program, CudaProgram) else VulkanKernel(program)
 
 

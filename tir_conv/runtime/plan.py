@@ -50,6 +50,7 @@ class Tensor:
     dtype: str
     role: Literal["input", "output", "workspace"]
     packing: Packing | None = None
+    scope: str = "global"  # or that of a texture, which says how the shape maps onto an image
 
     @property
     def least_elements(self) -> int:

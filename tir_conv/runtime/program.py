@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from tir_conv.devices.adreno import Sides
 from tir_conv.devices.vulkan import Matrix
 from tir_conv.runtime.plan import Plan
 
@@ -85,10 +86,32 @@ class VulkanProgram:
         return cls(facts["model"], shaders, facts["plan"], frozenset(facts["features"]), matrices)
 
 
-Program = CudaProgram | VulkanProgram
+@dataclass(frozen=True)
+class OpenClProgram:
+    """Only a driver can compile OpenCL C, so there is no binary."""
+
+    model: str
+    source: str
+    plan: Plan
+    image_limits: Sides  # the target's, which bound a symbolic batch
+
+    backend: ClassVar = "opencl"
+
+    def files(self) -> dict[str, bytes]:
+        facts = {"model": self.model, "image_limits": self.image_limits}
+        return {"kernel.cl": self.source.encode()} | _plan_file(self.plan, facts)
+
+    @classmethod
+    def from_files(cls, read: Callable[[str], bytes]) -> Self:
+        facts = _facts(read)
+        return cls(facts["model"], read("kernel.cl").decode(), facts["plan"], Sides(*facts["image_limits"]))
+
+
+Program = CudaProgram | VulkanProgram | OpenClProgram
 BY_BACKEND: dict[str, type[Program]] = {
     CudaProgram.backend: CudaProgram,
     VulkanProgram.backend: VulkanProgram,
+    OpenClProgram.backend: OpenClProgram,
 }
 
 

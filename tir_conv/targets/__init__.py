@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 from tvm.target import Target
 
 from tir_conv.devices import Device, probes
+from tir_conv.devices.adreno import AdrenoDevice
 from tir_conv.devices.cuda import CudaDevice
 from tir_conv.devices.vulkan import VulkanDevice
 from tir_conv.errors import ArgumentError
-from tir_conv.targets import cuda, vulkan
+from tir_conv.targets import adreno, cuda, vulkan
 from tir_conv.targets.cuda import STOCK_SHARED_BYTES, with_lost_name
 from tir_conv.targets.parsing import parse
 
@@ -18,8 +19,8 @@ __all__ = ["STOCK_SHARED_BYTES", "TargetSpec", "device_of", "target", "why_not_l
 
 TargetSpec: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Target
 
-_BACK_ENDS = {"cuda": cuda, "vulkan": vulkan}
-_EXAMPLES = "such as 'nvidia/nvidia-a100', 'sm_80' or 'vulkan'"
+_BACK_ENDS = {"cuda": cuda, "vulkan": vulkan, "opencl": adreno}
+_EXAMPLES = "such as 'nvidia/nvidia-a100', 'sm_80', 'vulkan' or 'adreno'"
 
 
 def target(spec: TargetSpec) -> Target:
@@ -29,7 +30,7 @@ def target(spec: TargetSpec) -> Target:
     """
     config = _config(spec)
     if (kind := str(config.get("kind"))) not in _BACK_ENDS:
-        raise ArgumentError(f"target must be a CUDA or Vulkan target, {_EXAMPLES}, not of kind {kind!r}")
+        raise ArgumentError(f"target must be for CUDA, Vulkan or Adreno, {_EXAMPLES}, not of kind {kind!r}")
     return _BACK_ENDS[kind].complete(config)
 
 
@@ -43,6 +44,8 @@ def why_not_local(device: Device) -> str:
     """Empty if this machine has that device, so that times taken on it are the target's."""
     if isinstance(device, VulkanDevice):
         return vulkan.why_not_local(device)
+    if isinstance(device, AdrenoDevice):
+        return adreno.why_not_local(device)
     assert isinstance(device, CudaDevice)
     return cuda.why_not_local(device)
 
@@ -52,7 +55,7 @@ def _config(spec: TargetSpec) -> dict[str, Any]:
         back_end = _BACK_ENDS.get(spec.kind.name)
         return back_end.from_target(spec) if back_end else {"kind": spec.kind.name}
     if isinstance(spec, Mapping):
-        base = _from_name(spec["tag"]) if spec.get("tag") and spec.get("kind", "vulkan") == "vulkan" else {}
+        base = _from_name(spec["tag"]) if spec.get("tag") and spec.get("kind") != "cuda" else {}
         return base | {key: value for key, value in spec.items() if key != "tag"}
     if isinstance(spec, str) and spec.lstrip().startswith("{"):
         return _config(parse(spec))
@@ -64,4 +67,5 @@ def _config(spec: TargetSpec) -> dict[str, Any]:
 def _from_name(name: Any) -> dict[str, Any]:
     if isinstance(name, os.PathLike) or str(name).lower().endswith(probes.SUFFIX):
         return vulkan.from_probe(name)
-    return vulkan.from_name(name) if vulkan.is_meant(str(name)) else cuda.from_name(str(name))
+    back_end = next((each for each in (vulkan, adreno) if each.is_meant(str(name))), cuda)
+    return back_end.from_name(str(name))

@@ -87,8 +87,8 @@ def from_name(name: str) -> dict[str, Any]:
     short, known = name.lower().removeprefix("nvidia/"), [*ours, *tags]
     close = [tag for tag in known if tag.endswith((f"-{short}", f"/{short}"))]
     close = close or difflib.get_close_matches(f"nvidia/{short}", known, n=1, cutoff=0.8)
-    hint = f"did you mean {close[0]!r}?" if close else f"use one {_EXAMPLES}, or 'vulkan'"
-    raise ArgumentError(f"target {name!r} is not a CUDA tag or architecture, or a Vulkan preset: {hint}")
+    hint = f"did you mean {close[0]!r}?" if close else f"use one {_EXAMPLES}, 'vulkan' or 'adreno'"
+    raise ArgumentError(f"target {name!r} is not a CUDA tag or architecture, or a preset of ours: {hint}")
 
 
 def _without_stock_limit(stock: Target) -> dict[str, Any]:

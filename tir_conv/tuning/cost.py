@@ -13,8 +13,9 @@ from tir_conv.intrinsics.instruction import ROLES
 from tir_conv.rules.direct_tilings import DirectTiling
 from tir_conv.rules.gemm import OUTER_AXIS, Access, Gemm
 from tir_conv.rules.matrix_tilings import MatrixTiling
+from tir_conv.rules.texture_tilings import TextureTiling
 from tir_conv.rules.tiling import Tiling
-from tir_conv.tuning import cpu_cost
+from tir_conv.tuning import cpu_cost, texture_cost
 
 LAUNCH_SECONDS = 2e-6
 SCHEDULERS = 4  # on one SM; each issues an instruction a clock and has its own matrix unit
@@ -47,6 +48,8 @@ def estimate(gemm: Gemm, device: Device, tiling: Tiling, registers: int | None =
     """Estimated seconds. `registers` is the compiler's count, where the kernel has been compiled."""
     if device.is_cpu:
         return cpu_cost.estimate(gemm, device, tiling)
+    if isinstance(tiling, TextureTiling):
+        return texture_cost.estimate(gemm, device, tiling)
     chip, tile = device.chip, tiling.block_tile
     work = _work(gemm, device, tiling)
     blocks = math.prod(gemm.tiles(axis, tile.get(axis, 1)) for axis in "gmn")

@@ -8,10 +8,14 @@ from tvm.s_tir import meta_schedule as ms
 
 from tir_conv import targets
 from tir_conv.devices import Device
+from tir_conv.devices.adreno import BUFFER, AdrenoDevice, image_size
 from tir_conv.errors import DatabaseError
+from tir_conv.rules import texture
 from tir_conv.rules.matrix_tilings import MatrixTiling
 from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS, Convolution
-from tir_conv.rules.tiling import Declined, Tiling
+from tir_conv.rules.texels import Tensor
+from tir_conv.rules.texture_tilings import TextureTiling, texels_of
+from tir_conv.rules.tiling import Declined, Tiling, dimensions
 from tir_conv.tuning import ranking
 from tir_conv.tuning.cost import estimate
 from tir_conv.tuning.scheduling import Request
@@ -26,6 +30,7 @@ class BlockReport:
     tiling: str
     extra_work: float  # (executed - useful) / useful multiply-adds
     declined: Sequence[Declined]
+    memory: Sequence[str] = ()  # where the texture rule keeps each tensor
 
     def __str__(self) -> str:
         rows = [
@@ -33,6 +38,7 @@ class BlockReport:
             ("instruction", self.instruction or "none"),
             ("tiling", self.tiling),
             ("padding", f"{self.extra_work:.2f}x extra work (counted)"),
+            *(("" if i else "memory", each) for i, each in enumerate(self.memory)),
             *(("" if i else "not chosen", str(each)) for i, each in enumerate(self.declined)),
         ]
         return "\n".join([f"{self.block}: {self.gemm}", *(f"  {label:<12} {text}" for label, text in rows)])
@@ -48,6 +54,7 @@ class Explanation:
     flops: int
     device: Device
     batch: int | None  # the one that the figures are for, if the function's is symbolic
+    max_batch: int | None = None  # that its textures can hold
 
     def __str__(self) -> str:
         model, chip = self.device.model, self.device.chip.name
@@ -55,7 +62,8 @@ class Explanation:
             f" as if {chip}" if self.kind == "estimated" and model != chip else ""
         )
         source += ", a CPU driver" if self.device.is_cpu else ""
-        source += f" at batch {self.batch}; the kernel serves any batch" if self.batch else ""
+        serves = f"batches up to {self.max_batch}" if self.max_batch else "any batch"
+        source += f" at batch {self.batch}; the kernel serves {serves}" if self.batch else ""
         speed = f"{self.seconds * 1e6:.1f} us, {self.flops / self.seconds / 1e9:,.0f} GFLOPS ({source})"
         return "\n".join([*map(str, self.blocks), speed])
 
@@ -76,7 +84,8 @@ def explain(
     if entry and len(entry.choice) != len(problem.convolutions):
         raise DatabaseError("database's best record was not made by our rules, so only its trace explains it")
     choice = request.choose(problem)
-    pairs = zip(problem.convolutions, choice, strict=True)
+    pairs = list(zip(problem.convolutions, choice, strict=True))
+    bounds = [bound for conv, tiling in pairs for bound in _batch_bounds(conv, problem.device, tiling)]
     return Explanation(
         blocks=[_report(conv, problem.device, tiling) for conv, tiling in pairs],
         seconds=entry.seconds if entry else ranking.estimate_choice(problem, choice),
@@ -84,15 +93,16 @@ def explain(
         flops=sum(conv.gemm.flops for conv in problem.convolutions),
         device=problem.device,
         batch=request.batch if request.is_symbolic else None,
+        max_batch=min(filter(None, bounds), default=None),
     )
 
 
 def _report(conv: Convolution, device: Device, tiling: Tiling) -> BlockReport:
-    instruction = _instruction(tiling)
+    instruction = _instruction(conv, tiling)
     seconds = estimate(conv.gemm, device, tiling)
     rivals: dict[str | None, float] = {}
     for theirs, other in ranking.ranked(conv, device):
-        rivals.setdefault(_instruction(other), theirs / seconds)
+        rivals.setdefault(_instruction(conv, other), theirs / seconds)
     slower = [
         Declined(name, f"its best tiling is estimated to take {ratio:.2f}x the time")
         for name, ratio in rivals.items()
@@ -106,8 +116,32 @@ def _report(conv: Convolution, device: Device, tiling: Tiling) -> BlockReport:
         tiling=str(tiling).partition(" ")[2],
         extra_work=tiling.extra_work(conv.gemm),
         declined=[*slower, *conv.declined],
+        memory=[_placement(tensor, scope) for tensor, scope in _tensors(conv, tiling)],
     )
 
 
-def _instruction(tiling: Tiling) -> str | None:
+def _instruction(conv: Convolution, tiling: Tiling) -> str | None:
+    if isinstance(tiling, TextureTiling):
+        return product.name if (product := texture.intrinsic(conv.gemm)) else None
     return tiling.instruction.name if isinstance(tiling, MatrixTiling) else None
+
+
+def _tensors(conv: Convolution, tiling: Tiling) -> list[tuple[Tensor, str]]:
+    """With their scopes."""
+    if not isinstance(tiling, TextureTiling):
+        return []
+    return list(zip(texels_of(conv.gemm).tensors, tiling.scopes, strict=True))
+
+
+def _placement(tensor: Tensor, scope: str) -> str:
+    if scope == BUFFER:
+        return f"{tensor.name} is a buffer"
+    how = "is" if tensor.cut is None else "is packed at run time into"
+    image = f"a {scope} of {dimensions(image_size(scope, tensor.packed_shape(scope)))} texels"
+    return f"{tensor.name} {how} {image}" + ("" if tensor.is_aligned else ", read a channel at a time")
+
+
+def _batch_bounds(conv: Convolution, device: Device, tiling: Tiling) -> list[int | None]:
+    if not isinstance(device, AdrenoDevice):
+        return []
+    return [tensor.largest_batch(scope, device.image_limits) for tensor, scope in _tensors(conv, tiling)]

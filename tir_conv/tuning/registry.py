@@ -11,11 +11,12 @@ from tvm.target import Target
 
 from tir_conv import annotations, errors, targets
 from tir_conv.codegen import plugin
-from tir_conv.devices import Device, cuda, vulkan
-from tir_conv.intrinsics import catalog, tensor_intrins
+from tir_conv.devices import Device, adreno, cuda, vulkan
+from tir_conv.intrinsics import catalog, tensor_intrins, texel
 from tir_conv.intrinsics import cuda as intrinsics
 from tir_conv.notices import say_once
 from tir_conv.rules import normal_form, plain, problem, refusals
+from tir_conv.targets import adreno as adreno_targets
 from tir_conv.targets.vulkan import key_of, register_tags
 from tir_conv.tuning.ranking import SKETCHES, varied_sketches
 
@@ -23,11 +24,14 @@ from tir_conv.tuning.ranking import SKETCHES, varied_sketches
 def register(target: targets.TargetSpec | None = None) -> None:
     """Make `schedule_rule="tir_conv"` and our databases' traces known to MetaSchedule. Idempotent.
 
-    That covers CUDA and the Vulkan presets. Any other Vulkan device must be given as `target`.
+    That covers CUDA, the Vulkan presets and Adreno's tags. Any other device must be given as `target`.
     """
     _register_known()
-    if target is not None and isinstance(device := targets.device_of(target), vulkan.VulkanDevice):
+    device = None if target is None else targets.device_of(target)
+    if isinstance(device, vulkan.VulkanDevice):
         _register_vulkan(device)
+    elif isinstance(device, adreno.AdrenoDevice):
+        _register_adreno(device)
 
 
 @functools.cache
@@ -43,6 +47,14 @@ def _register_known() -> None:
     register_tags()
     for device in vulkan.PRESETS.values():
         _register_vulkan(device)
+    texel.register()
+    _register_rule(adreno_targets.TEXTURE_KEY, _adreno_device)
+    for tag in adreno_targets.TAGS:
+        _register_adreno(targets.device_of(tag))
+
+
+def _register_adreno(device: Device) -> None:
+    _register_rule(adreno_targets.key_of(device), lambda block: device)
 
 
 @functools.cache
@@ -102,6 +114,11 @@ def _vulkan_device(block: SBlock) -> Device:
         return targets.device_of(current)
     say_once("the default space assumes no cooperative matrix; tir_conv.register(target) tells it the truth")
     return vulkan.PORTABLE
+
+
+def _adreno_device(block: SBlock) -> Device:
+    """For a target that was not registered: the one in scope, or else TVM's tag."""
+    return targets.device_of(Target.current(allow_none=True) or adreno_targets.TEXTURE_TAG)
 
 
 def _let_errors_through() -> None:

@@ -10,8 +10,10 @@ from tvm.s_tir import Schedule
 from tvm.s_tir import meta_schedule as ms
 from tvm.s_tir.schedule import Trace
 
+from tir_conv.devices.adreno import AdrenoDevice
 from tir_conv.rules.problem import tilings_in
 from tir_conv.tuning import ranking
+from tir_conv.tuning.postprocs import VerifyTextures
 from tir_conv.tuning.session import Session
 
 
@@ -23,6 +25,8 @@ class Space(ms.space_generator.PySpaceGenerator):
         self._session = session
         self.sch_rules: list[Any] = []
         self.postprocs = [ms.postproc.VerifyGPUCode()]
+        if isinstance(session.device, AdrenoDevice):
+            self.postprocs.append(VerifyTextures())
         self.mutator_probs = {MutateTiling(session): 1.0}
 
     def _initialize_with_tune_context(self, context: ms.TuneContext) -> None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from tir_conv.dtypes import numpy_dtype
 from tir_conv.errors import ArgumentError
 from tir_conv.limits import check_size
 from tir_conv.workloads import arguments, layouts, reference
@@ -68,6 +69,22 @@ class Convolution:
         from tir_conv.workloads.prim_func import build  # loads TVM
 
         return build(self)
+
+    def fold_weight(self, w: np.ndarray) -> tuple[Self, np.ndarray]:
+        """The same layer for a constant weight, and `w` in the 5-D form that it takes.
+
+        That is OIHW4o, or IOHW4o when transposed, with the output channels padded with zeros to a multiple
+        of 4. On Adreno it is a texture as it is, so no kernel packs it.
+        """
+        if not isinstance(w, np.ndarray):
+            raise ArgumentError(f"w must be a NumPy array, not {type(w).__name__}")
+        if (w.shape, w.dtype) != (self.weight_shape, numpy_dtype(self.dtype)):
+            wanted = f"{self.dtype} of shape {self.weight_shape}"
+            raise ArgumentError(f"w must be {wanted}, not {w.dtype} of shape {w.shape}")
+        folded = replace(self, weight_layout=self.weight_layouts[LAYOUTS.index("NCHW4c")])
+        plain = layouts.to_plain(w, self.weight_layout, "HWIO")[..., : self.weight_sizes["O"]]
+        padded = np.pad(plain, [(0, 0)] * 3 + [(0, -plain.shape[-1] % layouts.BLOCK)])
+        return folded, layouts.from_plain(padded, "HWIO", folded.weight_layout)
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         """The answer for `x, w`, then `bias` and `residual` where present, in float64 or int64."""

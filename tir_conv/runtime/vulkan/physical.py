@@ -16,6 +16,7 @@ from tir_conv.devices.vulkan import (
     model_of,
 )
 from tir_conv.errors import DeviceError
+from tir_conv.runtime import choosing
 from tir_conv.runtime.vulkan.instance import API_VERSION, NO_DRIVER, Instance
 
 DEVICE_VARIABLE = "TIR_CONV_VULKAN_DEVICE"
@@ -168,15 +169,7 @@ def choose(instance: Instance) -> Physical:
 
 def best(devices: list[tuple[str, VulkanDevice]], wanted: str) -> int:
     """`wanted` is a device's number, or part of its name."""
-    numbers = list(range(len(devices)))
-    allowed = [i for i in numbers if wanted == str(i)] or [
-        i
-        for i in numbers
-        if wanted.lower() in devices[i][0].lower() and not (wanted.isdecimal() and len(wanted) == 1)
-    ]
-    if not allowed:
-        listed = ", ".join(f"{i}: {name}" for i, (name, _) in enumerate(devices))
-        raise DeviceError(f"{DEVICE_VARIABLE} is {wanted!r}, and the Vulkan 1.3 devices are {listed}")
+    allowed = choosing.allowed([name for name, _ in devices], wanted, DEVICE_VARIABLE, "Vulkan 1.3 devices")
     return min(allowed, key=lambda i: (KINDS.index(devices[i][1].kind), not devices[i][1].matrices))
 
 

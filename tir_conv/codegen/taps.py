@@ -1,0 +1,21 @@
+"""Skips the turns of a loop over taps in which a transposed convolution's phase has no tap."""
+
+from tvm import tirx
+
+from tir_conv import annotations, tir
+
+
+def skip_missing_taps(body: tirx.Stmt) -> tirx.Stmt:
+    return tir.rewrite(
+        body, tirx.For, lambda loop: _skip(loop) if annotations.TAP in loop.annotations else loop
+    )
+
+
+def _skip(loop: tirx.For) -> tirx.For:
+    """Where a condition on the weights is the same throughout a turn and fails, all its products are zero."""
+    inner = tir.find(loop.body, tirx.For)
+    (weights,) = (each for each in inner if annotations.TAPS_PER_STEP in each.annotations)
+    copy = tir.as_copy(tir.find(weights, tirx.BufferStore)[-1].value)
+    conditions = [each for guard in (copy[1] if copy else []) for each in tir.conjuncts(guard)]
+    fixed = [each for each in conditions if not any(tir.uses(each, other.loop_var) for other in inner)]
+    return tir.with_loop_body(loop, tirx.IfThenElse(tirx.all(*fixed), loop.body, None)) if fixed else loop
