@@ -29,12 +29,15 @@ def pack(sch: Schedule, reader: SBlockRV, tensor: Tensor, scope: str, threads: i
     assert tensor.cut is not None
     source = main_load(sch.get(reader).body.value).source
     copy = sch.cache_read(reader, read_index(sch, reader, source), "global", consumer_blocks=[reader])
+    # `transform_layout` simplifies a reader's indices, and not always rightly. This one's are plain.
+    stand_in = sch.cache_read(reader, read_index(sch, reader, sch.get(copy).body.buffer), "global")
     order = tensor.order(scope)
     _transform(sch, copy, lambda at: [_piece(piece, tensor, at) for piece in order])
+    _transform(sch, copy, lambda at: _into_texels(at, order))
+    sch.compute_inline(stand_in)
     if (OUTER in order or INNER in order) and len(tir.loads(sch.get(reader).body.value)) == 1:
         # Only this sees that `(g * 5 + k) % 5` is `k`, which padding `k` to 8 would make untrue.
         sch.compute_inline(sch.reindex(reader, ("read", 0)))
-    _transform(sch, copy, lambda at: _into_texels(at, order))
     sch.set_scope(copy, 0, scope)
 
     outer, lanes = _split_off_lanes(sch, copy, tensor)

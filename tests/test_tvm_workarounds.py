@@ -10,9 +10,10 @@ from tvm.s_tir import meta_schedule as ms
 from tvm.target import Target
 
 import tir_conv as tc
-from support import A100, check, check_function, small
+from support import A100, ADRENO, check, check_function, small
 from tir_conv import targets, tir
 from tir_conv.codegen import lowering, names
+from tir_conv.errors import TVM_ERRORS
 from tir_conv.rules import implicit_gemm, index_types
 from tir_conv.tuning import space
 
@@ -33,6 +34,27 @@ def test_fused_phase_is_simplified_wrongly():
         ]
 
     assert table(simplified) != table(indices)
+
+
+def test_channel_that_runs_backwards_is_flattened_wrongly():
+    """`rules.texel_analysis._Indexed._cut`"""
+    outer, inner = tirx.Var("outer", "int32"), tirx.Var("inner", "int32")
+    backwards = 15 - (outer * 4 + inner)
+    indices = [backwards // 4, backwards % 4]
+    simplified = sym.iter_map_simplify(indices, {outer: ir.Range(0, 4), inner: ir.Range(0, 4)})
+
+    def table(expressions):
+        points = [{outer: i // 4, inner: i % 4} for i in range(16)]
+        return [int(sym.Analyzer().simplify(tir.substitute(e, at))) for e in expressions for at in points]
+
+    assert table(simplified) != table(indices)
+
+
+def test_stock_texture_pipeline_raises():
+    """`codegen.textures`"""
+    func = tc.declare_textures(tc.schedule(small(layout="NCHW4c").prim_func(), ADRENO))
+    with pytest.raises(TVM_ERRORS):
+        tvm.compile(func, Target(ADRENO), tir_pipeline="adreno")
 
 
 def test_record_with_an_index_map_cannot_be_saved():
@@ -67,7 +89,7 @@ def test_script_parser_inspects_the_stack(monkeypatch):
 
 
 def test_tensorized_schedule_cannot_be_copied(monkeypatch):
-    monkeypatch.setattr(implicit_gemm, "_renew_dependencies", unchanged)
+    monkeypatch.setattr(implicit_gemm, "renew_dependencies", unchanged)
     sch = tc.schedule(small().prim_func(), A100)
     with pytest.raises((RuntimeError, LookupError)):
         sch.copy()

@@ -23,18 +23,6 @@ from ncnn_peer import Peer
 from tir_conv import targets
 
 GOAL = 1.5
-# The stem, a 3x3 layer of each stage, a strided one, and 1x1 layers that widen, narrow and stride.
-LAYERS = (
-    "resnet50_224_3_64_k7s2",
-    "resnet50_56_64_64_k3s1",
-    "resnet50_56_64_256_k1s1",
-    "resnet50_56_128_128_k3s2",
-    "resnet50_28_128_128_k3s1",
-    "resnet50_28_512_1024_k1s2",
-    "resnet50_14_256_256_k3s1",
-    "resnet50_14_1024_256_k1s1",
-    "resnet50_7_512_512_k3s1",
-)
 
 
 def main() -> int:
@@ -60,7 +48,9 @@ def main() -> int:
     print(f"{'layer':<28}{'ours, ms':>10}{'ncnn, ms':>10}{'speed-up':>10}  tiling")
     found = layers.resnet50(accumulator=options.accumulator, layout=options.layout)
     with tempfile.TemporaryDirectory() as scratch:
-        ratios = [race(name, found[name], options.work_dir or scratch, options) for name in LAYERS]
+        ratios = [
+            race(name, found[name], options.work_dir or scratch, options) for name in layers.RESNET50_SAMPLE
+        ]
     mean = statistics.geometric_mean(ratios)
     print(f"geometric mean {mean:.2f}x, against a target of {GOAL}x{'' if mean >= GOAL else ': MISSED'}")
     return int(mean < GOAL)

@@ -9,6 +9,19 @@ import tir_conv as tc
 
 Layer = tc.Conv2d | tc.ConvTranspose2d
 
+# The stem, a 3x3 layer of each stage, a strided one, and 1x1 layers that widen, narrow and stride.
+RESNET50_SAMPLE = (
+    "resnet50_224_3_64_k7s2",
+    "resnet50_56_64_64_k3s1",
+    "resnet50_56_64_256_k1s1",
+    "resnet50_56_128_128_k3s2",
+    "resnet50_28_128_128_k3s1",
+    "resnet50_28_512_1024_k1s2",
+    "resnet50_14_256_256_k3s1",
+    "resnet50_14_1024_256_k1s1",
+    "resnet50_7_512_512_k3s1",
+)
+
 
 def square(size: int, inputs: int, outputs: int, kernel: int, **options: Any) -> tc.Conv2d:
     """One square image, padded so that only a stride shrinks it."""

@@ -79,7 +79,11 @@ class _Reader:
     def add(self, var: tirx.Var, buffer: tirx.Buffer, role: Any, packing: Packing | None = None) -> None:
         self._indices[var] = len(self.tensors)
         shape = [self._size(extent) for extent in buffer.shape]
-        self.tensors.append(Tensor(buffer.name, shape, str(buffer.dtype), role, packing, buffer.scope()))
+        if (lanes := buffer.dtype.lanes) > 1:  # TVM retypes a workspace that moves only in vectors
+            shape.append(lanes)
+        self.tensors.append(
+            Tensor(buffer.name, shape, tir.scalar_dtype(str(buffer.dtype)), role, packing, buffer.scope())
+        )
 
     def name_sizes(self, lowered: tirx.Buffer, given: tirx.Buffer) -> None:
         """The plan calls a symbolic size what the caller did."""

@@ -1,0 +1,87 @@
+"""Running, timing, saving and loading OpenCL kernels, and what is said when that cannot be done."""
+
+import dataclasses
+import os
+import pickle
+
+import psutil
+import pytest
+
+import tir_conv as tc
+from support import ADRENO, check_kernel, run_python, small
+from tir_conv.runtime.kernel import OpenClKernel
+
+pytestmark = pytest.mark.opencl
+
+CONV = small(batch="n", kernel=1, padding=0, layout="NCHW4c", weight_layout="OIHW")
+CALL = """
+import sys, numpy as np, tir_conv as tc
+{}
+try:
+    y = tc.load(sys.argv[1])(np.ones((2, 4, 9, 8, 4), "float16"), np.ones((24, 16, 1, 1), "float16"))
+    print(np.unique(y), "tvm" in sys.modules)
+except tc.DeviceError as error:
+    print(error)
+"""
+
+
+@pytest.fixture(scope="module")
+def kernel():
+    return tc.compile(tc.schedule(CONV.prim_func(), ADRENO), ADRENO)
+
+
+@pytest.fixture
+def saved(kernel, tmp_path):
+    kernel.save(tmp_path / "kernel")
+    return tmp_path / "kernel"
+
+
+def test_saved_kernel_runs_without_tvm(saved):
+    assert run_python(CALL.format(""), saved) == "[16.] False\n"
+
+
+def test_copies_keep_their_bound_and_are_right(kernel, saved):
+    check_kernel(kernel, CONV)
+    for copy in (tc.load(saved), pickle.loads(pickle.dumps(kernel))):
+        assert copy.max_batch == kernel.max_batch
+        check_kernel(copy, CONV, batch=2)
+
+
+def test_times_grow_with_the_work_and_the_device_says_what_it_is(kernel):
+    few, many = (min(kernel.time(*CONV.random_inputs(batch=batch))) for batch in (1, 500))
+    assert 0 < few < many
+    assert "a CPU driver" in kernel.device
+
+
+def test_calls_leak_no_memory(kernel):
+    inputs = CONV.random_inputs(batch=32)
+
+    def resident_after(calls):
+        for _ in range(calls):
+            kernel(*inputs)
+        return psutil.Process().memory_info().rss
+
+    before = resident_after(20)
+    assert resident_after(200) - before < 50 * inputs[0].nbytes
+
+
+def test_missing_binding_driver_or_device_gets_one_line(saved, tmp_path):
+    said = run_python(CALL.format("sys.modules['pyopencl'] = None"), saved)
+    assert said == "the kernel cannot run: the OpenCL binding is missing: pip install 'tir-conv[adreno]'\n"
+    said = run_python(CALL.format(""), saved, OCL_ICD_FILENAMES="", OCL_ICD_VENDORS=str(tmp_path))
+    assert "no OpenCL driver with images is installed" in said
+    said = run_python(CALL.format(""), saved, TIR_CONV_OPENCL_DEVICE="abacus")
+    assert "TIR_CONV_OPENCL_DEVICE is 'abacus', and the devices with images are 0: " in said
+
+
+def test_source_that_the_driver_refuses_is_a_device_error(kernel):
+    broken = OpenClKernel(dataclasses.replace(kernel.program, source=kernel.source + "nonsense"))
+    with pytest.raises(tc.DeviceError, match=r"while building the kernel: .*nonsense"):
+        broken(*CONV.random_inputs())
+
+
+def test_forked_child_is_refused_and_does_not_hang(kernel, monkeypatch):
+    check_kernel(kernel, CONV)
+    monkeypatch.setattr(os, "getpid", lambda: -1)
+    with pytest.raises(tc.DeviceError, match="use spawn"):
+        kernel(*CONV.random_inputs())
