@@ -6,7 +6,7 @@ import pytest
 from tvm.s_tir import TensorIntrin
 
 import tir_conv as tc
-from support import A100, check, check_kernel, small
+from support import A100, ADRENO, check, check_kernel, small
 
 V1 = Path(__file__).parent / "stored" / "v1"
 
@@ -31,6 +31,16 @@ def test_vulkan_kernel_probe_and_records_still_work():
     database, target = tc.open_database(V1 / "vulkan_database"), tc.target(V1 / "vulkan_probe.json")
     assert tc.explain(conv.prim_func(), target, database).kind == "measured"
     check(conv, target, tc.schedule(tc.specialize(conv.prim_func()), target, database))
+
+
+@pytest.mark.opencl
+def test_adreno_kernel_and_records_still_work():
+    conv = small(batch="n", kernel=1, padding=0)
+    check_kernel(tc.load(V1 / "adreno_kernel"), conv, batch=3)
+    database = tc.open_database(V1 / "adreno_database")
+    sch = database.query_schedule(tc.tune_context(conv.prim_func(), ADRENO).mod, tc.target(ADRENO), "main")
+    assert sch is not None
+    check(conv, ADRENO, sch)
 
 
 def test_every_intrinsic_that_a_trace_may_name_is_still_registered():

@@ -38,14 +38,13 @@ def test_fused_phase_is_simplified_wrongly():
 
 def test_channel_that_runs_backwards_is_flattened_wrongly():
     """`rules.texel_analysis._Indexed._cut`"""
-    outer, inner = tirx.Var("outer", "int32"), tirx.Var("inner", "int32")
-    backwards = 15 - (outer * 4 + inner)
-    indices = [backwards // 4, backwards % 4]
-    simplified = sym.iter_map_simplify(indices, {outer: ir.Range(0, 4), inner: ir.Range(0, 4)})
+    channel = tirx.Var("channel", "int32")
+    indices = [(15 - channel) // 4, (15 - channel) % 4]
+    simplified = sym.iter_map_simplify(indices, {channel: ir.Range(0, 16)})
 
     def table(expressions):
-        points = [{outer: i // 4, inner: i % 4} for i in range(16)]
-        return [int(sym.Analyzer().simplify(tir.substitute(e, at))) for e in expressions for at in points]
+        simplify = sym.Analyzer().simplify
+        return [int(simplify(tir.substitute(e, {channel: i}))) for e in expressions for i in range(16)]
 
     assert table(simplified) != table(indices)
 

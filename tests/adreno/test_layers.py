@@ -43,7 +43,9 @@ def test_layer_is_right_on_the_dot_product(kind, types, layout):
 
 
 @pytest.mark.parametrize("make", [small, small_transposed])
-@pytest.mark.parametrize(("inputs", "outputs", "groups"), [(1, 1, 1), (3, 5, 1), (7, 2, 1), (6, 6, 6), (10, 6, 2)])
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "groups"), [(1, 1, 1), (3, 5, 1), (7, 2, 1), (6, 6, 6), (10, 6, 2)]
+)
 def test_any_channel_count_is_on_textures(make, inputs, outputs, groups):
     conv = make(in_channels=inputs, out_channels=outputs, groups=groups, layout="NCHW")
     kernel = compiled(conv)
@@ -65,7 +67,9 @@ def test_only_what_arrives_plain_is_packed_and_nothing_is_padded(layout, weight_
 
 
 @pytest.mark.parametrize("make", [small, small_transposed])
-@pytest.mark.parametrize("changes", [{"out_channels": 6}, {"layout": "NCHW", "groups": 2, "out_channels": 10}])
+@pytest.mark.parametrize(
+    "changes", [{"out_channels": 6}, {"layout": "NCHW", "groups": 2, "out_channels": 10}]
+)
 def test_folded_weight_gives_the_plain_layers_answer_and_is_not_packed(make, changes):
     conv = make(**changes)
     x, w = conv.random_inputs()

@@ -3,7 +3,7 @@
 import pytest
 
 import tir_conv as tc
-from support import ADRENO, check_kernel, schedule_where, small
+from support import ADRENO, check, check_kernel, problem_of, schedule_where, small
 
 pytestmark = pytest.mark.opencl
 
@@ -29,8 +29,9 @@ def test_input_at_a_limit_is_in_planes_and_past_it_elsewhere(name, limit, layout
     assert scope_of(kernel, "x") == PLANES
 
     conv = tiny(**{name: limit + 1}, layout=layout)
-    check_kernel(kernel := tc.compile(tc.schedule(conv.prim_func(), ADRENO), ADRENO), conv)
-    assert scope_of(kernel, "x") != PLANES
+    (block,) = problem_of(conv.prim_func(), ADRENO).convolutions
+    assert all(tiling.scopes[0] != PLANES for tiling in block.tilings)
+    check(conv, ADRENO)
 
 
 @pytest.mark.parametrize(("channels", "is_at_limit"), [(SIDE, True), (SIDE + 4, False)])
@@ -44,7 +45,9 @@ def test_weight_at_and_past_the_width_limit(channels, is_at_limit):
 def test_explain_says_which_tensor_stays_a_buffer_and_why():
     text = str(tc.explain(tiny(width=SIDE + 1).prim_func(), ADRENO))
     assert "x is a buffer" in text
-    assert "it stays a buffer, as its width in global.texture would be 16,385, and the limit is 16,384" in text
+    assert (
+        "it stays a buffer, as its width in global.texture would be 16,385, and the limit is 16,384" in text
+    )
     assert "w is packed at run time into a global.texture" in text
 
 

@@ -49,7 +49,8 @@ def test_someone_elses_texture_schedule_is_right(lanes):
 
 
 def test_scalar_store_is_refused_by_the_postproc_and_the_compiler():
-    assert not passes_postproc(sch := plus_lane(lanes="bind"))
+    sch = plus_lane(lanes="bind")
+    assert not passes_postproc(sch)
     with pytest.raises(tc.CompileError, match="stores single elements of the texture y"):
         tc.compile(sch, ADRENO)
 

@@ -58,6 +58,7 @@ def test_drawn_tiling_has_no_race(conv, seed, tmp_path):
 
 def test_planted_race_is_found(tmp_path):
     program = tc.compile(tc.schedule(LAYERS[0].prim_func(), ADRENO), ADRENO).program
-    source = program.source.rstrip().removesuffix("}") + "y_ptr[0] = get_local_id(0);\n}\n"
+    race = "y_ptr[0] = get_global_id(0) + get_global_id(1) + get_global_id(2);"
+    source = program.source.rstrip().removesuffix("}") + race + "\n}\n"
     racing = OpenClKernel(dataclasses.replace(program, source=source))
     assert "data race" in complaints(racing, LAYERS[0].random_inputs(), tmp_path)[0]

@@ -48,7 +48,7 @@ def test_copies_keep_their_bound_and_are_right(kernel, saved):
 
 
 def test_times_grow_with_the_work_and_the_device_says_what_it_is(kernel):
-    few, many = (min(kernel.time(*CONV.random_inputs(batch=batch))) for batch in (1, 500))
+    few, many = (min(kernel.time(*CONV.random_inputs(batch=batch))) for batch in (1, 300))
     assert 0 < few < many
     assert "a CPU driver" in kernel.device
 

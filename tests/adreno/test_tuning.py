@@ -48,7 +48,8 @@ def test_default_space_reaches_the_texture_rule(make):
     sch = context.generate_design_space()[0]
     sch.enter_postproc()
     assert all(postproc.apply(sch) for postproc in context.space_generator.postprocs)
-    assert reads_images(kernel := tc.compile(sch, ADRENO))
+    kernel = tc.compile(sch, ADRENO)
+    assert reads_images(kernel)
     check_kernel(kernel, small())
 
 

@@ -77,7 +77,7 @@ def test_plain_compile_in_a_process_that_never_imports_us_gives_the_checked_kern
 
 @pytest.mark.parametrize("family", ["mma", "wmma"])
 def test_schedule_is_right_without_our_lowering(monkeypatch, family):
-    monkeypatch.setattr(lowering, "_is_ours", lambda func: False)
+    monkeypatch.setattr(lowering, "_is_marked", lambda func: False)
     counted = check(ALIGNED, A100, one_block(A100, 3, family))
     assert counted.matrix_macs > 0
     assert counted.async_copy_bytes == 0

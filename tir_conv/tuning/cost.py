@@ -16,6 +16,7 @@ from tir_conv.rules.matrix_tilings import MatrixTiling
 from tir_conv.rules.texture_tilings import TextureTiling
 from tir_conv.rules.tiling import Tiling
 from tir_conv.tuning import cpu_cost, texture_cost
+from tir_conv.tuning.overlap import overlap
 
 LAUNCH_SECONDS = 2e-6
 SCHEDULERS = 4  # on one SM; each issues an instruction a clock and has its own matrix unit
@@ -23,7 +24,6 @@ SHARED_BYTES_PER_CLOCK = 128  # on one SM, and L1's too
 L2_BYTES_PER_CLOCK = 32  # to one SM
 GLOBAL_LATENCY = 500  # clocks
 SHARED_LATENCY = 60  # a barrier, and the first load after it
-UNHIDDEN = 0.15  # the share of the other resources' time that the busiest one does not hide
 
 # Multiply-adds a clock, relative to fp16.
 _MATRIX_RATE = {"tfloat32": 0.5, "int8": 2, "uint8": 2, "int4": 4, "float8_e4m3fn": 2, "float8_e5m2": 2}
@@ -60,7 +60,7 @@ def estimate(gemm: Gemm, device: Device, tiling: Tiling, registers: int | None =
     steps = gemm.steps(tile["k"], tiling.skips_missing_taps and per_sm > 1)
     clocks = full_waves * _wave(work, resident, steps) + (_wave(work, rest, steps) if rest else 0)
     traffic = gemm.output.bytes + sum(operand.bytes for operand in gemm.operands.values())
-    return LAUNCH_SECONDS + _overlap(clocks / chip.clock_ghz, traffic / chip.memory_gb_per_s) * 1e-9
+    return LAUNCH_SECONDS + overlap(clocks / chip.clock_ghz, traffic / chip.memory_gb_per_s) * 1e-9
 
 
 def _occupancy(work: Work, device: Device, registers: int) -> int:
@@ -76,7 +76,7 @@ def _wave(work: Work, blocks: int, steps: float) -> float:
     """Clocks for that many blocks sharing one SM."""
     warps_per_scheduler = -(-blocks * work.warps // SCHEDULERS)
     math_of_one_warp = work.math_clocks * SCHEDULERS / work.warps
-    throughput = _overlap(
+    throughput = overlap(
         math_of_one_warp * warps_per_scheduler,
         work.instructions * warps_per_scheduler,
         blocks * work.shared_traffic / SHARED_BYTES_PER_CLOCK,
@@ -85,11 +85,7 @@ def _wave(work: Work, blocks: int, steps: float) -> float:
     alone = math_of_one_warp + work.instructions + SHARED_LATENCY
     latency = max(alone, GLOBAL_LATENCY / work.prefetch) if work.prefetch else alone + GLOBAL_LATENCY
     ends = 2 * GLOBAL_LATENCY + work.epilogue_instructions * max(2, warps_per_scheduler)
-    return steps * _overlap(throughput, latency) + ends
-
-
-def _overlap(*times: float) -> float:
-    return max(times) + UNHIDDEN * (sum(times) - max(times))
+    return steps * overlap(throughput, latency) + ends
 
 
 def _work(gemm: Gemm, device: Device, tiling: Tiling) -> Work:
