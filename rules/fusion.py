@@ -6,7 +6,9 @@ from tvm import sym, tirx
 from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import SBlockRV, ScheduleError
 
-from tir_conv import tir
+from tir_conv import annotations, tir
+
+TRANSFORM_RULES = (annotations.TRANSFORM_RULE_NAME, annotations.NO_RULE_NAME)
 
 
 def inline_producers(sch: Schedule, block: SBlockRV, keep: SBlockRV | None = None) -> None:
@@ -56,8 +58,10 @@ def _is_same_size(sch: Schedule, producer: SBlockRV, consumer: SBlockRV) -> bool
 
 
 def _can_move(sch: Schedule, block: SBlockRV) -> bool:
-    """Whether it is elementwise, and not yet part of another convolution's kernel."""
+    """Whether it is elementwise, and neither has a rule of its own nor is part of another kernel yet."""
     found = sch.get(block)
+    if found.annotations.get(annotations.RULE_KEY) in TRANSFORM_RULES:
+        return False
     is_spatial = all(axis.iter_type == tirx.IterVar.DataPar for axis in found.iter_vars)
     return is_spatial and isinstance(found.body, tirx.BufferStore) and not is_in_kernel(sch, block)
 

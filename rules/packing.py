@@ -26,9 +26,23 @@ def ask_for_texture(sch: Schedule, tensor: Tensor, scope: str) -> None:
 
 def pack(sch: Schedule, reader: SBlockRV, tensor: Tensor, scope: str, threads: int) -> None:
     """Give `reader` a texture in place of the tensor, filled by a kernel with a thread for each texel."""
-    assert tensor.cut is not None
+    if tensor.is_transformed:
+        (transform,) = sch.get_producers(reader)
+        _write_as_texture(sch, transform, reader, tensor, scope)
+        return
     source = main_load(sch.get(reader).body.value).source
     copy = sch.cache_read(reader, read_index(sch, reader, source), "global", consumer_blocks=[reader])
+    _write_as_texture(sch, copy, reader, tensor, scope)
+    outer, lanes = _split_off_lanes(sch, copy, tensor)
+    sch.reorder(*outer, lanes)
+    plain.bind_loops(sch, outer, threads)
+    sch.annotate(lanes, annotations.TEXEL, 1)
+    cut = tensor.cut
+    if cut and cut.axis == len(tensor.shape) - 1 and cut.step == 1 and cut.length % LANES == 0:
+        sch.annotate(lanes, annotations.VECTOR, 1)
+
+
+def _write_as_texture(sch: Schedule, copy: SBlockRV, reader: SBlockRV, tensor: Tensor, scope: str) -> None:
     # `transform_layout` simplifies a reader's indices, and not always rightly. This one's are plain.
     stand_in = sch.cache_read(reader, read_index(sch, reader, sch.get(copy).body.buffer), "global")
     order = tensor.order(scope)
@@ -39,14 +53,6 @@ def pack(sch: Schedule, reader: SBlockRV, tensor: Tensor, scope: str, threads: i
         # Only this sees that `(g * 5 + k) % 5` is `k`, which padding `k` to 8 would make untrue.
         sch.compute_inline(sch.reindex(reader, ("read", 0)))
     sch.set_scope(copy, 0, scope)
-
-    outer, lanes = _split_off_lanes(sch, copy, tensor)
-    sch.reorder(*outer, lanes)
-    plain.bind_loops(sch, outer, threads)
-    sch.annotate(lanes, annotations.TEXEL, 1)
-    cut = tensor.cut
-    if cut.axis == len(tensor.shape) - 1 and cut.step == 1 and cut.length % LANES == 0:
-        sch.annotate(lanes, annotations.VECTOR, 1)
 
 
 def _piece(piece: Piece, tensor: Tensor, at: Sequence[tirx.Var]) -> tirx.Expr:

@@ -27,6 +27,7 @@ from tir_conv.rules import (
     texel_analysis,
     texture,
     texture_tilings,
+    winograd,
 )
 from tir_conv.rules.analysis import Accesses, analyse
 from tir_conv.rules.direct_tilings import DirectTiling
@@ -64,6 +65,7 @@ class Problem:
         with readable_errors():
             refusals.check_blocks(mod["main"])
             sch, blocks = self._start()
+            self.transforms = [winograd.describe(sch, block, batch) for block in winograd.find(sch)]
             for block in blocks:
                 conv = examine(sch, block, device, max_extra_flops, batch)
                 self.convolutions.append(conv)
@@ -76,6 +78,8 @@ class Problem:
             sch, blocks = self._start()
             for block, conv, tiling in zip(blocks, self.convolutions, tilings, strict=True):
                 apply(sch, block, conv.gemm, self.device, tiling)
+            for block in winograd.find(sch) if self.transforms else ():
+                winograd.apply(sch, block, self.device.threads_per_block)
             plain.bind_remaining(sch, self.device.threads_per_block)
         return sch
 

@@ -12,6 +12,7 @@ from tir_conv.devices import adreno
 from tir_conv.devices.adreno import LANES
 from tir_conv.dtypes import size_of
 from tir_conv.intrinsics.instruction import ROLES, Role
+from tir_conv.rules import winograd
 from tir_conv.rules.analysis import Accesses
 from tir_conv.rules.gemm import OUTER_AXIS, Gemm, Part
 from tir_conv.rules.memory import Footprint
@@ -152,6 +153,7 @@ class _Indexed:
             parameters=tuple(i for i, each in enumerate(self._func.params) if any(map(each.same_as, packed))),
             cut=cut,
             holds_weights=holds_weights,
+            is_transformed=winograd.writes(self._func, self._buffer),
             is_aligned=self._is_aligned(lane, cut),
             is_vector=lane is not None and self._footprint.width([lane], size_of(dtype)) >= LANES,
             needs_guard=needs_guard or len(self._loads) > 1,

@@ -51,6 +51,7 @@ class Tensor:
     parameters: tuple[int, ...]  # the positions of it and of any residual, if it arrives packed
     cut: Cut | None  # None if it arrives packed
     holds_weights: bool
+    is_transformed: bool  # a Winograd transform writes it, and can write a texture just as well
     is_aligned: bool  # four neighbouring channels are one texel
     is_vector: bool  # and as it is given, one aligned vector
     needs_guard: bool  # what is read past a padded axis's end could reach a result

@@ -9,6 +9,18 @@ RULE_NAME = "tir_conv"
 # On a convolution block: its fp32 operands may be multiplied as TF32.
 ALLOW_TF32 = "tir_conv.allow_tf32"
 
+# The rule of the last block of a Winograd transform. TVM's own name keeps its rules off the earlier two.
+TRANSFORM_RULE_NAME = "tir_conv_transform"
+NO_RULE_NAME = "None"
+
+# On that last block: how much of each iterator one thread computes, and which iterator is the channel.
+TRANSFORM_TILE = "tir_conv.transform_tile"
+TRANSFORM_CHANNEL = "tir_conv.transform_channel"
+
+# On a function: the FLOPs to report for it, under TVM's own key, and those of one image.
+FLOPS = "estimated_flops"
+IMAGE_FLOPS = "tir_conv.image_flops"
+
 # On a function: JSON that says how a call packs its int4 arrays into words.
 PACKING = "tir_conv.packing"
 
@@ -41,3 +53,8 @@ NEEDLESS_GUARD = "tir_conv.needless_guard"
 
 # On a loop over taps: a turn is skipped if the guard of its copy with TAPS_PER_STEP fails throughout.
 TAP = "tir_conv.tap"
+
+
+def of_product(allow_tf32: bool) -> dict[str, str | int]:
+    """What a workload puts on its sum of products."""
+    return {RULE_KEY: RULE_NAME, ALLOW_TF32: 1} if allow_tf32 else {RULE_KEY: RULE_NAME}

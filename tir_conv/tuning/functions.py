@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from tvm import ir, s_tir, tirx
 
-from tir_conv import tir
+from tir_conv import annotations, tir
 from tir_conv.errors import ArgumentError, ScheduleError
 from tir_conv.limits import check_size
 from tir_conv.notices import say_once
@@ -47,6 +47,8 @@ def at_batch(func: tirx.PrimFunc, batch: int) -> tirx.PrimFunc:
     shape = [tir.substitute(size, {var: batch}) for size in param.shape]
     fixed = func.specialize({param: tirx.decl_buffer(shape, param.dtype, param.name)})
     _check_sizes(fixed)
+    if flops := (fixed.attrs or {}).get(annotations.IMAGE_FLOPS):
+        return fixed.with_attr(annotations.FLOPS, int(flops) * batch)
     return fixed
 
 

@@ -79,6 +79,6 @@ def _distinct_bytes(texels: Texels, tiling: TextureTiling, texel_bytes: list[int
 def _packing(gemm: Gemm, device: Device, tiling: TextureTiling) -> float:
     texels, seconds = texels_of(gemm), 0.0
     for role, tensor, scope in zip(texels.roles, texels.tensors, tiling.scopes, strict=False):
-        if tensor.cut is not None and scope != BUFFER:
+        if tensor.cut is not None and scope != BUFFER and not tensor.is_transformed:
             seconds += LAUNCH_SECONDS + 2 * gemm.operands[role].bytes / device.chip.memory_gb_per_s * 1e-9
     return seconds

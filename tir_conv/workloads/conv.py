@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from tir_conv.dtypes import numpy_dtype
 from tir_conv.errors import ArgumentError
 from tir_conv.limits import check_size
-from tir_conv.workloads import arguments, layouts, reference
+from tir_conv.workloads import arguments, folding, layouts, reference, winograd
 from tir_conv.workloads.window import Window
 
 if TYPE_CHECKING:
     from tvm.tirx import PrimFunc
 
 LAYOUTS = ("NHWC", "NCHW", "NCHW4c")
+ALGORITHMS = ("direct", "winograd")
 ACTIVATIONS = ("relu", "relu6", "sigmoid", "silu", "gelu")
 INTEGER_ACTIVATIONS = ("relu", "relu6")
 
@@ -63,28 +63,29 @@ class Convolution:
     transposed: ClassVar[bool]
     weight_layouts: ClassVar[tuple[str, ...]]  # the first three are the defaults for LAYOUTS
 
-    def prim_func(self, algorithm: str = "direct") -> PrimFunc:
-        """The convolution as plain TIR, its block annotated with `schedule_rule="tir_conv"`."""
-        arguments.choice("algorithm", algorithm, ("direct",))
+    def prim_func(self, algorithm: str | None = None, tile: int | None = None) -> PrimFunc:
+        """The convolution as plain TIR, its sum of products annotated with `schedule_rule="tir_conv"`.
+
+        `algorithm` is `"direct"` or `"winograd"`, and by default direct unless the weight was folded for
+        the other. `tile` overrides the size of Winograd's output tile.
+        """
+        variant = self._variant(algorithm, tile)
         from tir_conv.workloads.prim_func import build  # loads TVM
 
-        return build(self)
+        return build(self, variant)
 
-    def fold_weight(self, w: np.ndarray) -> tuple[Self, np.ndarray]:
-        """The same layer for a constant weight, and `w` in the 5-D form that it takes.
+    def fold_weight(
+        self, w: np.ndarray, algorithm: str = "direct", tile: int | None = None
+    ) -> tuple[Self, np.ndarray]:
+        """The same layer for a constant weight, and `w` in the form that it takes, which no kernel prepares.
 
-        That is OIHW4o, or IOHW4o when transposed, with the output channels padded with zeros to a multiple
-        of 4. On Adreno it is a texture as it is, so no kernel packs it.
+        For Winograd that is the transformed weight. Otherwise it is OIHW4o, or IOHW4o when transposed, with
+        the output channels padded with zeros to a multiple of 4. On Adreno either is a texture as it is.
         """
-        if not isinstance(w, np.ndarray):
-            raise ArgumentError(f"w must be a NumPy array, not {type(w).__name__}")
-        if (w.shape, w.dtype) != (self.weight_shape, numpy_dtype(self.dtype)):
-            wanted = f"{self.dtype} of shape {self.weight_shape}"
-            raise ArgumentError(f"w must be {wanted}, not {w.dtype} of shape {w.shape}")
+        if variant := self._variant(algorithm, tile):
+            return replace(self, weight_layout=variant.weight_layout), folding.transformed(self, w, variant)
         folded = replace(self, weight_layout=self.weight_layouts[LAYOUTS.index("NCHW4c")])
-        plain = layouts.to_plain(w, self.weight_layout, "HWIO")[..., : self.weight_sizes["O"]]
-        padded = np.pad(plain, [(0, 0)] * 3 + [(0, -plain.shape[-1] % layouts.BLOCK)])
-        return folded, layouts.from_plain(padded, "HWIO", folded.weight_layout)
+        return folded, folding.in_fours(self, w, folded.weight_layout)
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         """The answer for `x, w`, then `bias` and `residual` where present, in float64 or int64."""
@@ -111,7 +112,14 @@ class Convolution:
 
     @property
     def weight_shape(self) -> Shape:
+        if variant := self.folded_for:
+            return variant.weight_shape(self)
         return layouts.shape(self.weight_layout, self.weight_sizes)
+
+    @property
+    def folded_for(self) -> winograd.Variant | None:
+        """The variant whose transformed weight the layer takes."""
+        return winograd.choose(self) if self.weight_layout in winograd.WEIGHT_LAYOUTS else None
 
     @property
     def output_shape(self) -> Shape:
@@ -144,6 +152,16 @@ class Convolution:
     @property
     def _fixed_batch(self) -> int:
         return self.batch if isinstance(self.batch, int) else 1
+
+    def _variant(self, algorithm: Any, tile: Any) -> winograd.Variant | None:
+        default = "winograd" if self.folded_for else "direct"
+        if arguments.choice("algorithm", _or_default(algorithm, default), ALGORITHMS) == "winograd":
+            return winograd.choose(self, tile)
+        if self.folded_for:
+            raise ArgumentError(f"algorithm must be 'winograd' for weight_layout={self.weight_layout!r}")
+        if tile is not None:
+            raise ArgumentError("tile needs algorithm='winograd'")
+        return None
 
     def _windows(self, padding: tuple[int, ...]) -> tuple[Window, Window]:
         height, width = (
@@ -183,7 +201,8 @@ class Convolution:
     def _check_layouts(self) -> None:
         arguments.choice("layout", self.layout, LAYOUTS)
         weight_layout = _or_default(self.weight_layout, self.weight_layouts[LAYOUTS.index(self.layout)])
-        self._set("weight_layout", arguments.choice("weight_layout", weight_layout, self.weight_layouts))
+        options = (*self.weight_layouts, *winograd.WEIGHT_LAYOUTS)
+        self._set("weight_layout", arguments.choice("weight_layout", weight_layout, options))
         for name in ("in_channels", "out_channels"):
             if layouts.blocked_axis(self.layout) and (count := getattr(self, name)) % layouts.BLOCK:
                 raise ArgumentError(f"{name} must be a multiple of 4 for layout={self.layout!r}, not {count}")
@@ -240,7 +259,8 @@ class Convolution:
         ]
         images = self._fixed_batch
         check_size("the padded input (batch, height, width, in_channels)", (images, *reach, self.in_channels))
-        check_size("the weight (kernel, in_channels, out_channels)", tuple(self.weight_sizes.values()))
+        weights = self.folded_for.weight_shape(self) if self.folded_for else tuple(self.weight_sizes.values())
+        check_size("the weight (kernel, in_channels, out_channels)", weights)
         pixels = [window.output_size for window in self.windows]
         check_size("the output (batch, height, width, out_channels)", (images, *pixels, self.out_channels))
 

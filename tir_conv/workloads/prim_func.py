@@ -9,9 +9,11 @@ from tvm import s_tir, te, tirx
 
 from tir_conv import annotations, tir
 from tir_conv.dtypes import INT4_PER_WORD
-from tir_conv.workloads import layouts
+from tir_conv.workloads import layouts, winograd_func
 from tir_conv.workloads.conv import Convolution
+from tir_conv.workloads.image import Image
 from tir_conv.workloads.phases import Phases
+from tir_conv.workloads.winograd import Variant
 
 _ACTIVATIONS: dict[str | None, Callable[[tirx.Expr], tirx.Expr]] = {
     None: lambda y: y,
@@ -24,31 +26,7 @@ _ACTIVATIONS: dict[str | None, Callable[[tirx.Expr], tirx.Expr]] = {
 }
 
 
-class Image:
-    """A tensor that is indexed by axis letter, whatever its layout."""
-
-    def __init__(self, tensor: te.Tensor, layout: str) -> None:
-        self.tensor, self.layout = tensor, layout
-
-    def __call__(self, **position: Any) -> tirx.Expr:
-        return self.tensor(*layouts.index(self.layout, position))
-
-    @staticmethod
-    def compute(
-        name: str, layout: str, sizes: dict[str, Any], value: Callable[..., Any], **options: Any
-    ) -> "Image":
-        """`value(n, h, w, c)` at every position."""
-
-        def element(*index: tirx.Var) -> tirx.Expr:
-            position = layouts.position(layout, index)
-            return value(*(position[axis] for axis in "NHWC"))
-
-        shape = layouts.shape(layout, sizes)
-        names = [*layout[:4].lower(), "lane"][: len(shape)]
-        return Image(te.compute(shape, element, name=name, varargs_names=names, **options), layout)
-
-
-def build(conv: Convolution) -> tirx.PrimFunc:
+def build(conv: Convolution, variant: Variant | None = None) -> tirx.PrimFunc:
     batch = te.var(conv.batch) if isinstance(conv.batch, str) else conv.batch
     x, w = _operands(conv, batch)
     extras = {
@@ -57,11 +35,16 @@ def build(conv: Convolution) -> tirx.PrimFunc:
         )
         for name, shape in list(conv.input_shapes.items())[2:]
     }
-    total = (_transposed if conv.transposed else _forward)(conv, batch, x, w)
+    if variant:
+        total = winograd_func.convolve(conv, variant, x, w)
+    else:
+        total = (_transposed if conv.transposed else _forward)(conv, batch, x, w)
     y = _epilogue(conv, total, extras)
     func = te.create_prim_func([x.tensor, w.tensor, *extras.values(), y.tensor])
     if tuple(y.tensor.shape[1:]) != conv.output_shape[1:]:
         func = _with_true_output(conv, func)
+    if variant:
+        func = winograd_func.with_direct_flops(conv, func)
     return func.with_attr(annotations.PACKING, _packing(conv)) if conv.dtype == "int4" else func
 
 
@@ -76,7 +59,7 @@ def _operands(conv: Convolution, batch: Any) -> tuple[Image, Image]:
     channels = _group_inputs(conv) * conv.groups
     x_shape = layouts.shape(layout, {"N": batch, "H": conv.height, "W": conv.width, "C": channels})
     w_sizes = conv.weight_sizes | {"I": channels if conv.transposed else _group_inputs(conv)}
-    w_shape = layouts.shape(conv.weight_layout, w_sizes)
+    w_shape = layouts.shape(conv.weight_layout, w_sizes) if conv.dtype == "int4" else conv.weight_shape
     x, w = te.placeholder(x_shape, dtype, "x"), te.placeholder(w_shape, dtype, "w")
     return Image(x, layout), Image(w, conv.weight_layout)
 
@@ -159,16 +142,13 @@ def _sum(
         a, b = factors(*position, *(axis.var for axis in axes))
         return te.sum(tir.product(a, b, conv.dtype, conv.accumulator), axis=axes)
 
-    attrs: dict[str, Any] = {annotations.RULE_KEY: annotations.RULE_NAME}
-    if conv.allow_tf32:
-        attrs[annotations.ALLOW_TF32] = 1
     sizes = {"N": batch, "H": pixels[0], "W": pixels[1], "C": conv.out_channels}
-    return Image.compute("conv", conv.layout[:4], sizes, value, attrs=attrs)
+    return Image.compute("conv", conv.layout[:4], sizes, value, attrs=annotations.of_product(conv.allow_tf32))
 
 
 def _epilogue(conv: Convolution, total: Image, extras: dict[str, te.Tensor]) -> Image:
     stored_as_is = (
-        conv.accumulator == conv.out_dtype and tuple(total.tensor.shape[1:]) == conv.output_shape[1:]
+        total.tensor.dtype == conv.out_dtype and tuple(total.tensor.shape[1:]) == conv.output_shape[1:]
     )
     if stored_as_is and not extras and not conv.activation:
         return total

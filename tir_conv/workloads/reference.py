@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from tir_conv.dtypes import numpy_dtype
 from tir_conv.errors import ArgumentError
-from tir_conv.workloads import arguments, layouts
+from tir_conv.workloads import arguments, folding, layouts
 from tir_conv.workloads.window import Window
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def compute(conv: Convolution, arrays: Sequence[np.ndarray]) -> np.ndarray:
     # float64 holds every sum of 8-bit products exactly, and multiplies far faster than int64.
     given = {name: array.astype(np.float64) for name, array in _checked(conv, arrays).items()}
     x = layouts.to_plain(given["x"], conv.layout, "NHWC")
-    w = layouts.to_plain(given["w"], conv.weight_layout, "HWIO")[..., : conv.weight_sizes["O"]]
+    w = folding.as_plain(conv, given["w"])
     with np.errstate(invalid="ignore", over="ignore"):
         y = (_scatter if conv.transposed else _gather)(conv, x, w)
         y = layouts.from_plain(y + given.get("bias", 0), "NHWC", conv.layout)
@@ -44,6 +45,10 @@ def compute(conv: Convolution, arrays: Sequence[np.ndarray]) -> np.ndarray:
 def random_inputs(conv: Convolution, seed: int, batch: int) -> list[np.ndarray]:
     rng = np.random.default_rng(seed)
     batch = arguments.integer("batch", batch)
+    if variant := conv.folded_for:
+        plain = dataclasses.replace(conv, weight_layout="HWIO")
+        x, w, *others = random_inputs(plain, seed, batch)
+        return [x, folding.transformed(plain, w, variant), *others]
     arrays = []
     for name, shape in conv.input_shapes.items():
         values = rng.choice([-2, -1, 1, 2], [batch if isinstance(size, str) else size for size in shape])

@@ -1,0 +1,55 @@
+"""A constant weight in the forms that kernels take as they are, and back."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tir_conv.dtypes import numpy_dtype
+from tir_conv.errors import ArgumentError
+from tir_conv.workloads import layouts, winograd
+
+if TYPE_CHECKING:
+    from tir_conv.workloads.conv import Convolution
+
+
+def in_fours(conv: Convolution, w: Any, layout: str) -> np.ndarray:
+    plain = as_plain(conv, _checked(conv, w))
+    padded = np.pad(plain, [(0, 0)] * 3 + [(0, -plain.shape[-1] % layouts.BLOCK)])
+    return layouts.from_plain(padded, "HWIO", layout)
+
+
+def transformed(conv: Convolution, w: Any, variant: winograd.Variant) -> np.ndarray:
+    """Computed in float64, and rounded once."""
+    if conv.folded_for:
+        return _checked(conv, w)
+    plain = as_plain(conv, _checked(conv, w)).astype(np.float64)
+    channels = [(0, winograd.padded(count) - count) for count in plain.shape[2:]]
+    with np.errstate(over="ignore", invalid="ignore"):
+        exact = _on_both_sides(np.array(variant.weight_matrix, np.float64), plain)
+        rounded = np.pad(exact, [(0, 0), (0, 0), *channels]).astype(w.dtype)
+    if np.isfinite(plain).all() and not np.isfinite(rounded).all():
+        raise ArgumentError(f"w reaches {np.abs(plain).max():g}, and its transform overflows {conv.dtype}")
+    return np.ascontiguousarray(rounded.reshape(variant.weight_shape(conv)))
+
+
+def as_plain(conv: Convolution, w: np.ndarray) -> np.ndarray:
+    """In HWIO. For a transformed weight, which was rounded, it is the kernel whose transform is nearest."""
+    if (variant := conv.folded_for) is None:
+        return layouts.to_plain(w, conv.weight_layout, "HWIO")[..., : conv.weight_sizes["O"]]
+    unpadded = w.reshape(*w.shape[:3], -1)[:, :, : conv.in_channels, : conv.out_channels]
+    return _on_both_sides(np.linalg.pinv(np.array(variant.weight_matrix, np.float64)), unpadded)
+
+
+def _on_both_sides(matrix: np.ndarray, w: np.ndarray) -> np.ndarray:
+    return np.einsum("ar,bs,rsio->abio", matrix, matrix, w, optimize=True)
+
+
+def _checked(conv: Convolution, w: Any) -> np.ndarray:
+    if not isinstance(w, np.ndarray):
+        raise ArgumentError(f"w must be a NumPy array, not {type(w).__name__}")
+    if (w.shape, w.dtype) != (conv.weight_shape, numpy_dtype(conv.dtype)):
+        wanted = f"{conv.dtype} of shape {conv.weight_shape}"
+        raise ArgumentError(f"w must be {wanted}, not {w.dtype} of shape {w.shape}")
+    return w

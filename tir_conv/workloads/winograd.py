@@ -1,0 +1,150 @@
+"""Winograd's variants: their matrices in exact arithmetic, their error, and the layers that they suit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+from tir_conv.errors import ArgumentError
+from tir_conv.workloads import arguments
+
+if TYPE_CHECKING:
+    from tir_conv.workloads.conv import Convolution
+
+Matrix = list[list[Fraction]]
+
+# Infinity is always the last point. 1/2 and -2 give 2/3 the error of the usual 2 and -2. Folded weights
+# depend on these, so they never change.
+POINTS = tuple(map(Fraction, ("0", "1", "-1", "1/2", "-2")))
+
+CHANNEL_STEP = 8  # transformed tensors round their channels up to this, so the product loads whole vectors
+BOUND_CHANNELS = 512  # the error bounds hold up to here, and then grow as the square root
+
+
+@dataclass(frozen=True)
+class Variant:
+    """F(tile x tile, kernel x kernel): `y = A (G w G' * B x B') A'` for each tile of the output."""
+
+    tile: int
+    kernel: int
+    bounds: tuple[float, float, float]  # on the relative L2 error: fp32, fp16, and fp16 summed in fp16
+
+    @property
+    def span(self) -> int:
+        """Of an input tile, and of a transformed one."""
+        return self.tile + self.kernel - 1
+
+    @property
+    def weight_layout(self) -> str:
+        return f"winograd{self.tile}"
+
+    @property
+    def input_matrix(self) -> Matrix:
+        """B. Row i is the polynomial that is zero at every point but the i-th."""
+        rows = [[*_polynomial(self._others(point)), Fraction(0)] for point in self._points]
+        return [*rows, _polynomial(self._points)]
+
+    @property
+    def weight_matrix(self) -> Matrix:
+        """G. It also holds the interpolation's divisors, since weights can be transformed ahead of time."""
+        divisors = [math.prod(point - other for other in self._others(point)) for point in self._points]
+        rows = zip(self._evaluation(self.kernel), [*divisors, 1], strict=True)
+        return [[power / divisor for power in row] for row, divisor in rows]
+
+    @property
+    def output_matrix(self) -> Matrix:
+        """A."""
+        return [list(column) for column in zip(*self._evaluation(self.tile), strict=True)]
+
+    @property
+    def amplification(self) -> Fraction:
+        """The most that the input transform multiplies a magnitude by."""
+        return max(sum(map(abs, row), Fraction(0)) for row in self.input_matrix) ** 2
+
+    def tiles(self, conv: Convolution) -> tuple[int, int]:
+        """Down and across one image."""
+        high, wide = (-(-window.output_size // self.tile) for window in conv.windows)
+        return high, wide
+
+    def weight_shape(self, conv: Convolution) -> tuple[int, ...]:
+        """Of folded weights. The output channels are cut in fours, which makes a texture of them."""
+        return self.span, self.span, padded(conv.in_channels), padded(conv.out_channels) // 4, 4
+
+    def error_bound(self, conv: Convolution) -> float:
+        is_narrow = conv.dtype == "float16" or conv.allow_tf32
+        bound = self.bounds[is_narrow + (conv.accumulator == "float16")]
+        return bound * math.sqrt(max(1, conv.in_channels / BOUND_CHANNELS))
+
+    def __str__(self) -> str:
+        return f"F({self.tile}x{self.tile}, {self.kernel}x{self.kernel})"
+
+    @property
+    def _points(self) -> Sequence[Fraction]:
+        return POINTS[: self.span - 1]
+
+    def _others(self, point: Fraction) -> list[Fraction]:
+        return [other for other in self._points if other != point]
+
+    def _evaluation(self, terms: int) -> Matrix:
+        """Takes a polynomial to its values. That at infinity is its last coefficient."""
+        rows = [[point**power for power in range(terms)] for point in self._points]
+        return [*rows, [Fraction(power == terms - 1) for power in range(terms)]]
+
+
+VARIANTS = (
+    Variant(2, 3, (1e-6, 1e-3, 1e-2)),
+    Variant(4, 3, (5e-6, 3e-3, 3e-2)),
+    Variant(2, 5, (5e-6, 3e-3, 3e-2)),
+)
+WEIGHT_LAYOUTS = {variant.weight_layout: variant.tile for variant in VARIANTS}
+
+
+def padded(channels: int) -> int:
+    return -(-channels // CHANNEL_STEP) * CHANNEL_STEP
+
+
+def why_not(conv: Convolution) -> str:
+    """Empty if some variant suits the layer."""
+    if conv.transposed:
+        return "it does not apply to a transposed convolution"
+    for name, needed in (("stride", (1, 1)), ("dilation", (1, 1)), ("groups", 1)):
+        if getattr(conv, name) != needed:
+            return f"it needs {name}=1, not {getattr(conv, name)}"
+    if conv.dtype not in ("float16", "float32"):
+        return f"it needs dtype 'float16' or 'float32', not {conv.dtype!r}"
+    return "" if _for_kernel(conv) else f"it needs a 3x3 or 5x5 kernel, not {conv.kernel}"
+
+
+def variants(conv: Convolution) -> list[Variant]:
+    """Those that the layer can use. Folded weights allow only their own."""
+    tile = WEIGHT_LAYOUTS.get(conv.weight_layout)
+    return [] if why_not(conv) else [each for each in _for_kernel(conv) if tile in (None, each.tile)]
+
+
+def choose(conv: Convolution, tile: Any = None) -> Variant:
+    """The variant with that tile, or else the one that multiplies least over the whole image."""
+    if reason := why_not(conv):
+        raise ArgumentError(f"algorithm 'winograd' does not suit this layer: {reason}")
+    folded = WEIGHT_LAYOUTS.get(conv.weight_layout)
+    tile = folded if tile is None else arguments.integer("tile", tile)
+    if folded not in (None, tile):
+        raise ArgumentError(f"tile must be {folded}, which the weight was folded for, not {tile}")
+    if not (found := [each for each in _for_kernel(conv) if tile in (None, each.tile)]):
+        tiles = " or ".join(str(each.tile) for each in _for_kernel(conv))
+        raise ArgumentError(f"tile must be {tiles} for kernel={conv.kernel}, not {tile}")
+    return min(found, key=lambda each: math.prod(each.tiles(conv)) * each.span**2)
+
+
+def _for_kernel(conv: Convolution) -> list[Variant]:
+    return [each for each in VARIANTS if conv.kernel == (each.kernel, each.kernel)]
+
+
+def _polynomial(roots: Sequence[Fraction]) -> list[Fraction]:
+    """Its coefficients, the constant first."""
+    terms = [Fraction(1)]
+    for root in roots:
+        terms = [lower - root * same for lower, same in zip([0, *terms], [*terms, 0], strict=True)]
+    return terms
