@@ -11,15 +11,14 @@ from tir_conv import tir
 from tir_conv.devices import adreno
 from tir_conv.devices.adreno import LANES
 from tir_conv.dtypes import size_of
+from tir_conv.errors import ScheduleError
 from tir_conv.intrinsics.instruction import ROLES, Role
 from tir_conv.rules import winograd
 from tir_conv.rules.analysis import Accesses
 from tir_conv.rules.gemm import OUTER_AXIS, Gemm, Part
 from tir_conv.rules.memory import Footprint
 from tir_conv.rules.pattern import Iterators
-from tir_conv.rules.texels import Cut, Tensor, Texels
-
-PACKED_RANK = 5  # of NCHW4c and its like; NHWC with four channels is not meant as an image
+from tir_conv.rules.texels import NOT_WHOLE, PACKED_RANK, Cut, Tensor, Texels
 
 
 def analyse(func: tirx.PrimFunc, gemm: Gemm, accesses: Accesses) -> Texels:
@@ -130,6 +129,8 @@ class _Indexed:
         """It is a texture only if a thread writes each texel whole."""
         is_whole = lane is not None and lane.extent % LANES == 0 and self._is_aligned(lane, None)
         is_packed = self._arrives_packed(self._buffer) and is_whole
+        if adreno.is_texture(self._buffer.scope()) and not is_whole:
+            raise ScheduleError(f"func's {self._buffer.name} cannot be a texture, as {NOT_WHOLE}")
         alike = [load.source for load in self._loads if tir.same(load.source.shape, self._buffer.shape)]
         residuals = [each for each in alike[1:] if self._arrives_packed(each) and each.scope() == "global"]
         return self._tensor(lane, None if is_packed else Cut(None), False, True, residuals)
@@ -164,7 +165,8 @@ class _Indexed:
             return True
         has_lanes = len(buffer.shape) >= PACKED_RANK and tir.is_constant(buffer.shape[-1], LANES)
         is_parameter = any(map(buffer.same_as, self._func.params))
-        return is_parameter and has_lanes and str(buffer.dtype) in adreno.TEXEL_DTYPES
+        fits = is_parameter and has_lanes and str(buffer.dtype) in adreno.TEXEL_DTYPES
+        return fits and _is_read_only_in_stores(self._func, buffer)
 
     def _cut(self, lane: Part | None, summed: Part | None) -> Cut:
         """Each group's channels start a texel of their own, where the tensor divides into groups."""
@@ -198,6 +200,15 @@ class _Indexed:
         step = tir.substitute(index, origin | {var: 1}) - tir.substitute(index, origin)
         step = self._iterators.analyzer.simplify(step)
         return int(step) if isinstance(step, tirx.IntImm) else 0
+
+
+def _is_read_only_in_stores(func: tirx.PrimFunc, buffer: tirx.Buffer) -> bool:
+    """The lowering of textures needs that, and an argmax elsewhere in the function does not do it."""
+
+    def count(node: object) -> int:
+        return sum(load.source.same_as(buffer) for load in tir.loads(node))
+
+    return count(func.body) == sum(map(count, tir.find(func.body, tirx.BufferStore)))
 
 
 def _fills_texels(indices: Sequence[tirx.Expr], var: tirx.Var, extent: int) -> bool:

@@ -23,6 +23,8 @@ from tir_conv.intrinsics.instruction import Role
 from tir_conv.rules.gemm import Part
 
 AXES = "gyxnrsk"
+PACKED_RANK = 5  # of NCHW4c and its like; NHWC with four channels is not meant as an image
+NOT_WHOLE = "a group's output channels do not fill whole texels"
 
 # The pieces of the axis that packing cuts: `index = (OUTER * length + CHANNEL) * step + INNER`.
 OUTER, CHANNEL, INNER = "outer", "channel", "inner"

@@ -116,7 +116,7 @@ def _tile_product(sch: Schedule, product: View, tiling: TextureTiling, stages: E
     reduction = [*rolled, turn, stage, *unrolled]
     sch.reorder(loops["g"], loops["y"], *reduction, block, loops["x"], depth, lanes)
     unroll(sch, stage, *unrolled, block, loops["x"])
-    if product.gemm.missing and rolled:
+    if product.gemm.missing and product.only("rsk") and rolled:  # a lone product also zeroes its sums
         sch.annotate(rolled[-1], annotations.TAP, 1)
     return Loops(reduction[0], reduction[-1], depth, lanes)
 

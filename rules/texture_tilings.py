@@ -10,7 +10,7 @@ from tir_conv.devices import Device, adreno
 from tir_conv.devices.adreno import BUFFER, PLANES, ROWS, WEIGHTS, AdrenoDevice
 from tir_conv.dtypes import size_of
 from tir_conv.rules.gemm import Gemm
-from tir_conv.rules.texels import Texels
+from tir_conv.rules.texels import NOT_WHOLE, PACKED_RANK, Texels
 from tir_conv.rules.tiling import Declined, Tiling, dimensions, powers_of_two
 
 MAX_PIXELS, MAX_BLOCKS = 8, 4  # of one thread's tile
@@ -162,6 +162,10 @@ def _scopes(texels: Texels, device: AdrenoDevice) -> Iterator[tuple[str, str, st
 
 
 def _buffers(texels: Texels, device: AdrenoDevice) -> Iterator[Declined]:
+    output = texels.output
+    is_ragged = texels.size["n"] % adreno.LANES or not output.is_aligned
+    if output.cut and is_ragged and output.shape[PACKED_RANK - 1 :] == (adreno.LANES,):
+        yield Declined(f"a texture for {output.name}", f"it stays a buffer, as {NOT_WHOLE}")
     for tensor in texels.tensors:
         is_wanted = tensor is not texels.output or tensor.cut is None
         if is_wanted and tensor.scopes(device.image_limits) == [BUFFER]:

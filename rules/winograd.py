@@ -47,7 +47,9 @@ def find(sch: Schedule) -> list[SBlockRV]:
 
 def describe(sch: Schedule, last: SBlockRV, batch: int) -> Transform:
     gather, block = sch.get(_earlier(sch, last)[0]), sch.get(last)
-    threads = math.prod(-(-size // tile) for size, tile in zip(_extents(block, batch), _tile(block), strict=True))
+    threads = math.prod(
+        -(-size // tile) for size, tile in zip(_extents(block, batch), _tile(block), strict=True)
+    )
     loads, stores = math.prod(_extents(gather, batch)), math.prod(_extents(block, batch))
     source = gather.reads[0].source
     moved = loads * size_of(str(source.dtype)) + stores * size_of(str(block.body.buffer.dtype))
@@ -63,10 +65,9 @@ def apply(sch: Schedule, last: SBlockRV, threads_per_block: int) -> None:
     for stage in (half, gather):
         sch.compute_at(stage, threads[-1], preserve_unit_loops=True)
         sch.set_scope(stage, 0, "local")
-        unroll(sch, *sch.get_loops(stage)[len(threads) :])
+        _unroll_stage(sch, stage, sch.get_loops(stage)[len(threads) :], _writes_texels(sch.get(last)))
     unroll(sch, *within)
-    thread = plain.bind_loops(sch, threads, threads_per_block)
-    sch.annotate(thread, "pragma_unroll_explicit", 1)  # so that the source has no branch for a matrix's row
+    sch.annotate(plain.bind_loops(sch, threads, threads_per_block), annotations.EXPANDED, 1)
 
 
 def _earlier(sch: Schedule, last: SBlockRV) -> list[SBlockRV]:
@@ -79,6 +80,19 @@ def _earlier(sch: Schedule, last: SBlockRV) -> list[SBlockRV]:
             raise ScheduleError(f"block {name!r} lacks the two blocks that come before it in a transform")
         stages.insert(0, producers[0])
     return stages[:2]
+
+
+def _writes_texels(block: s_tir.SBlock) -> bool:
+    return adreno.is_texture(block.body.buffer.scope())
+
+
+def _unroll_stage(sch: Schedule, stage: SBlockRV, loops: Sequence[LoopRV], has_lanes: bool) -> None:
+    """A texel's channels are one vector, unless a condition tells them apart."""
+    block = sch.get(stage)
+    guards = [guards for _, guards in tir.guarded_loads(block.body.value)]
+    unroll(sch, *loops[:-1])
+    is_vector = has_lanes and not tir.uses(guards, block.iter_vars[-1].var)
+    (sch.vectorize if is_vector else sch.unroll)(loops[-1])
 
 
 def _tile(block: s_tir.SBlock) -> list[int]:
@@ -97,7 +111,9 @@ def _has_pixels_innermost(sch: Schedule, gather: SBlockRV, last: SBlockRV) -> bo
     if position < len(block.iter_vars) - 1:
         return True
     is_of_input = len(read.iter_vars) == len(block.iter_vars)
-    return is_of_input and not tir.uses(tir.loads(read.body.value)[0].indices[-1], read.iter_vars[position].var)
+    return is_of_input and not tir.uses(
+        tir.loads(read.body.value)[0].indices[-1], read.iter_vars[position].var
+    )
 
 
 def _split_into_threads(
@@ -105,7 +121,7 @@ def _split_into_threads(
 ) -> tuple[list[LoopRV], Sequence[LoopRV]]:
     """The loops over threads, outermost first, and those within one."""
     block = sch.get(last)
-    is_texture = adreno.is_texture(block.body.buffer.scope())
+    is_texture = _writes_texels(block)
     position, tile = int(block.annotations[annotations.TRANSFORM_CHANNEL]), _tile(block)
     threads, within = list(sch.get_loops(last)), []
     for axis, size in enumerate(tile):

@@ -1,11 +1,14 @@
 """Hypothesis strategies for every kind of convolution that the workloads can describe."""
 
+import dataclasses
+
 from hypothesis import assume
 from hypothesis import strategies as st
 
 import tir_conv as tc
 from tir_conv.devices.cuda import oldest_version_with
 from tir_conv.workloads import conv as definitions
+from tir_conv.workloads import winograd
 
 # Sizes on, beside and far from the multiples that tiles and vectors like.
 CHANNELS = st.sampled_from([16, 8, 32, 24, 64, 1, 2, 3, 4, 7, 12, 17, 40])
@@ -63,6 +66,19 @@ def _geometries(draw, transposed):
         limits = map(max, geometry["stride"], geometry["dilation"])
         geometry["output_padding"] = [draw(st.integers(0, limit - 1)) for limit in limits]
     return geometry
+
+
+@st.composite
+def algorithms(draw, conv):
+    """The layer and None for the direct algorithm, or a like layer that suits Winograd and a tile."""
+    if conv.transposed or conv.dtype not in ("float16", "float32") or draw(st.integers(0, 2)):
+        return conv, None
+    variant = draw(st.sampled_from(winograd.VARIANTS))
+    sizes = {"height": conv.height + variant.kernel - 1, "width": conv.width + variant.kernel - 1}
+    conv = dataclasses.replace(conv, kernel=variant.kernel, stride=1, dilation=1, groups=1, **sizes)
+    if draw(st.booleans()):
+        conv = dataclasses.replace(conv, weight_layout=variant.weight_layout)
+    return conv, variant.tile
 
 
 def targets_for(conv):

@@ -18,6 +18,8 @@ from tir_conv.dtypes import numpy_dtype
 from tir_conv.rules.problem import Problem
 from tir_conv.runtime.kernel import CudaKernel, OpenClKernel
 from tir_conv.tuning import functions, ranking
+from tir_conv.workloads import winograd
+from winograd_error import normal_inputs
 
 A100 = "nvidia/nvidia-a100"
 T4 = "nvidia/nvidia-t4"
@@ -85,6 +87,18 @@ def check_kernel(kernel, conv, batch=1):
     y, counted = run(kernel, inputs)
     assert y.dtype == numpy_dtype(conv.out_dtype)
     assert_right(y, conv.reference(*inputs), is_exact(conv))
+    return counted
+
+
+def check_winograd(kernel, conv, tile=None, batch=1):
+    """The same within the variant's bound, on the whole and at every element."""
+    inputs, bound = normal_inputs(conv, batch), winograd.choose(conv, tile).error_bound(conv)
+    y, counted = run(kernel, inputs)
+    expected = conv.reference(*inputs)
+    assert (y.dtype, y.shape) == (numpy_dtype(conv.out_dtype), expected.shape)
+    scale = max(1, np.sqrt(np.mean(expected**2)))  # an activation, or a mostly padded window, shrinks it
+    assert np.sqrt(np.mean((y - expected) ** 2)) < bound * scale
+    np.testing.assert_allclose(y, expected, rtol=0, atol=20 * bound * scale)
     return counted
 
 

@@ -1,5 +1,6 @@
 """Compiled kernels against the reference, over drawn convolutions, targets and schedules."""
 
+import functools
 import math
 import re
 
@@ -9,7 +10,15 @@ from hypothesis import strategies as st
 
 import strategies
 import tir_conv as tc
-from support import ADRENO, LAVAPIPE, check_kernel, multiplies_matrices, problem_of, reads_images
+from support import (
+    ADRENO,
+    LAVAPIPE,
+    check_kernel,
+    check_winograd,
+    multiplies_matrices,
+    problem_of,
+    reads_images,
+)
 from tir_conv.rules.matrix_tilings import MatrixTiling
 from tir_conv.rules.texture_tilings import TextureTiling
 
@@ -17,15 +26,23 @@ CASES_PER_SEED = 25
 QUICK_MULTIPLIES = 4  # in one step, which is what the CPU driver takes long to compile
 
 
+def draw_layer(data, dtypes=strategies.DTYPES):
+    """A layer, its function by a drawn algorithm, and the check for its kernel."""
+    conv, tile = data.draw(strategies.convolutions(dtypes).flatmap(strategies.algorithms))
+    if tile is None:
+        return conv, conv.prim_func(), functools.partial(check_kernel, conv=conv)
+    return conv, conv.prim_func("winograd", tile), functools.partial(check_winograd, conv=conv, tile=tile)
+
+
 def check_drawn_case(data):
-    conv = data.draw(strategies.convolutions())
+    conv, func, check = draw_layer(data)
     target = data.draw(strategies.targets_for(conv))
     max_extra_flops = data.draw(st.sampled_from([2, 2, 1000, 0]))
-    problem = problem_of(conv.prim_func(), target, max_extra_flops, batch=data.draw(st.sampled_from([1, 16])))
+    problem = problem_of(func, target, max_extra_flops, batch=data.draw(st.sampled_from([1, 16])))
     tiling = data.draw(strategies.tilings(problem))
     note(str(tiling))
     sch = problem.schedule([tiling])
-    counted = check_kernel(tc.compile(sch, target), conv, batch=data.draw(st.integers(1, 5)))
+    counted = check(tc.compile(sch, target), batch=data.draw(st.integers(1, 5)))
     assert (counted.matrix_macs > 0) == isinstance(tiling, MatrixTiling)
     if counted.matrix_macs and conv.batch != "n":
         gemm = problem.convolutions[0].gemm
@@ -36,31 +53,29 @@ def check_drawn_case(data):
 
 
 def check_drawn_vulkan_case(data, most_multiplies):
-    conv = data.draw(strategies.convolutions(strategies.VULKAN_DTYPES))
+    _, func, check = draw_layer(data, strategies.VULKAN_DTYPES)
     max_extra_flops = data.draw(st.sampled_from([2, 1000, 1000, 0]))
-    problem = problem_of(
-        conv.prim_func(), LAVAPIPE, max_extra_flops, batch=data.draw(st.sampled_from([1, 16]))
-    )
+    problem = problem_of(func, LAVAPIPE, max_extra_flops, batch=data.draw(st.sampled_from([1, 16])))
     tiling = data.draw(strategies.tilings(problem, lambda t: getattr(t, "multiplies", 0) <= most_multiplies))
     note(str(tiling))
     kernel = tc.compile(problem.schedule([tiling]), LAVAPIPE)
-    check_kernel(kernel, conv, batch=data.draw(st.integers(1, 5)))
+    check(kernel, batch=data.draw(st.integers(1, 5)))
     assert multiplies_matrices(kernel) == isinstance(tiling, MatrixTiling)
     stores = re.findall(r"restrict buffer \w+_(data|by\d+)_block", kernel.source)
-    assert stores == [f"by{tiling.vectors[2]}" if tiling.vectors[2] > 1 else "data"]
+    assert problem.transforms or stores == [f"by{tiling.vectors[2]}" if tiling.vectors[2] > 1 else "data"]
 
 
 def check_drawn_adreno_case(data):
-    conv = data.draw(strategies.convolutions(strategies.ADRENO_DTYPES))
+    conv, func, check = draw_layer(data, strategies.ADRENO_DTYPES)
     # Small limits push tensors into the other scopes, and out of textures.
     side, depth = data.draw(st.sampled_from([(16384, 2048)] * 3 + [(64, 8), (16, 5)]))
     target = {"tag": ADRENO, "texture_spatial_limit": side, "texture_depth_limit": depth}
     batch = data.draw(st.integers(1, 5))
-    problem = problem_of(conv.prim_func(), target, batch=batch)
+    problem = problem_of(func, target, batch=batch)
     tiling = data.draw(strategies.tilings(problem))
     note(str(tiling))
     kernel = tc.compile(problem.schedule([tiling]), target)
-    check_kernel(kernel, conv, batch=data.draw(st.integers(1, batch)))
+    check(kernel, batch=data.draw(st.integers(1, batch)))
     is_textured = isinstance(tiling, TextureTiling) and tiling.scopes[:2] != ("global", "global")
     assert reads_images(kernel) == is_textured or conv.residual
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tir_conv.runtime.kernel import Kernel, load
     from tir_conv.runtime.vulkan import save_probe
     from tir_conv.targets import target
+    from tir_conv.tuning.best import tune
     from tir_conv.tuning.database import open_database
     from tir_conv.tuning.explanation import explain
     from tir_conv.tuning.functions import annotate, specialize
@@ -50,6 +51,7 @@ _HOMES = {
     "schedule": "tuning.scheduling",
     "specialize": "tuning.functions",
     "target": "targets",
+    "tune": "tuning.best",
     "tune_context": "tuning.options",
     "tune_options": "tuning.options",
 }
@@ -79,6 +81,7 @@ __all__ = [
     "schedule",
     "specialize",
     "target",
+    "tune",
     "tune_context",
     "tune_options",
 ]

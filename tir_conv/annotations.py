@@ -17,7 +17,10 @@ NO_RULE_NAME = "None"
 TRANSFORM_TILE = "tir_conv.transform_tile"
 TRANSFORM_CHANNEL = "tir_conv.transform_channel"
 
-# On a function: the FLOPs to report for it, under TVM's own key, and those of one image.
+# On a transform's thread loop, and TVM's own: its loops are unrolled in the source, so a matrix's rows fold.
+EXPANDED = "pragma_unroll_explicit"
+
+# On a function: the FLOPS to report for it, under TVM's own key, and those of one image.
 FLOPS = "estimated_flops"
 IMAGE_FLOPS = "tir_conv.image_flops"
 

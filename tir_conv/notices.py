@@ -1,10 +1,14 @@
-"""What users should hear once in a process, however many kernels it concerns."""
+"""What users hear besides errors: progress, and notices that are given once in a process."""
 
 import functools
 import logging
 import warnings
+from typing import TYPE_CHECKING
 
 from tir_conv.errors import NoGpuWarning
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 logger = logging.getLogger("tir_conv")
 
@@ -17,3 +21,17 @@ def say_once(message: str) -> None:
 @functools.cache
 def warn_no_gpu(reason: str, consequence: str) -> None:
     warnings.warn(f"{reason}, so {consequence}", NoGpuWarning, stacklevel=4)
+
+
+def progress_bar(is_shown: bool) -> "Progress":
+    """On the standard error, so that a script's output stays its own."""
+    from rich import console, progress  # which the runtime must not need
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    where = console.Console(stderr=True)
+    return progress.Progress(*columns, console=where, disable=not is_shown, redirect_stdout=False)

@@ -11,10 +11,23 @@ import tvm_ffi
 from tvm import ir, s_tir, sym, tirx
 from tvm.backend.cuda.op import cuda_func_call
 
+from tir_conv import errors
 from tir_conv.dtypes import INT4_PER_WORD
 from tir_conv.errors import ArgumentError
 
 COMPARISONS = (tirx.LT, tirx.LE, tirx.GT, tirx.GE, tirx.EQ, tirx.NE)
+
+
+def _let_errors_through() -> None:
+    """TVM turns any exception that it does not know into a `RuntimeError`, Ctrl-C included."""
+    ours = [
+        each for each in vars(errors).values() if isinstance(each, type) and issubclass(each, errors.Error)
+    ]
+    for kind in (*ours, KeyboardInterrupt):
+        tvm_ffi.register_error(f"{kind.__module__}.{kind.__name__}", kind)
+
+
+_let_errors_through()  # now, since any `rewrite` may raise one
 
 
 def only_function(name: str, given: Any) -> tirx.PrimFunc:

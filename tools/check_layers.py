@@ -12,6 +12,8 @@ import numpy as np
 import layers
 import tir_conv as tc
 from tir_conv.runtime.kernel import CudaKernel, OpenClKernel
+from tir_conv.workloads import winograd
+from winograd_error import normal_inputs, relative_error
 
 
 def main() -> int:
@@ -22,6 +24,7 @@ def main() -> int:
     parser.add_argument("--accumulator", default="")
     parser.add_argument("--match", default="", help="only layers whose name contains this")
     parser.add_argument("--layouts", nargs="+", default=["NHWC", "NCHW"])
+    parser.add_argument("--winograd", action="store_true", help="each variant, on the layers that it suits")
     options = parser.parse_args()
     print(f"{'layer':<30}{'layout':<8}{'result':<8}matrix or texture units (counted)")
     results = []
@@ -29,15 +32,19 @@ def main() -> int:
         changes = {"layout": layout, "dtype": options.dtype, "accumulator": options.accumulator}
         found = layers.read(options.file, **changes) if options.file else layers.networks(**changes)
         results += [
-            check(name, conv, options.target) for name, conv in found.items() if options.match in name
+            check(name, conv, options.target, variant)
+            for name, conv in found.items()
+            if options.match in name
+            for variant in (winograd.variants(conv) if options.winograd else [None])
         ]
-    print(f"{sum(results)} of {len(results)} are exact")
+    print(f"{sum(results)} of {len(results)} are {'within their bounds' if options.winograd else 'exact'}")
     return 0 if results and all(results) else 1
 
 
-def check(name: str, conv: layers.Layer, target: str) -> bool:
-    kernel = tc.compile(tc.schedule(conv.prim_func(), target), target)
-    inputs = conv.random_inputs()
+def check(name: str, conv: layers.Layer, target: str, variant: winograd.Variant | None) -> bool:
+    func = conv.prim_func("winograd", variant.tile) if variant else conv.prim_func()
+    kernel = tc.compile(tc.schedule(func, target), target)
+    inputs = normal_inputs(conv) if variant else conv.random_inputs()
     if isinstance(kernel, CudaKernel):
         y, counted = kernel.interpret(*inputs)
         use = counted.matrix_macs and f"{2 * counted.matrix_macs / conv.flops:.2f}x the useful multiply-adds"
@@ -50,9 +57,17 @@ def check(name: str, conv: layers.Layer, target: str) -> bool:
         )
     else:
         y, use = kernel(*inputs), ", ".join(map(str, kernel.program.matrices))
-    is_exact = np.array_equal(y, conv.reference(*inputs).astype(y.dtype))
-    print(f"{name:<30}{conv.layout:<8}{'exact' if is_exact else 'WRONG':<8}{use or 'none'}", flush=True)
-    return is_exact
+    if variant:
+        error = relative_error(y, conv.reference(*inputs))
+        is_right, verdict, use = (
+            error < variant.error_bound(conv),
+            f"{error:.0e}",
+            f"{variant}: {use or 'none'}",
+        )
+    else:
+        is_right, verdict = np.array_equal(y, conv.reference(*inputs).astype(y.dtype)), "exact"
+    print(f"{name:<30}{conv.layout:<8}{verdict if is_right else 'WRONG':<8}{use or 'none'}", flush=True)
+    return is_right
 
 
 if __name__ == "__main__":

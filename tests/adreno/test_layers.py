@@ -153,3 +153,15 @@ def test_network_layer_is_right(name, layout):
     kernel = compiled(conv)
     assert reads_images(kernel)
     check_kernel(kernel, conv)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"in_channels": 1, "out_channels": 8, "kernel": 1, "dtype": "float32"},
+        {"in_channels": 8, "out_channels": 8, "groups": 8, "kernel": 2, "stride": 3, "layout": "NCHW4c"},
+        {"in_channels": 3, "out_channels": 12, "groups": 3, "kernel": (1, 2), "stride": 3},
+    ],
+)
+def test_phase_with_no_tap_is_zero_where_there_is_nothing_to_sum(changes):
+    check(small_transposed(height=8, padding=0, **changes), ADRENO)

@@ -5,14 +5,14 @@ import tarfile
 import numpy as np
 import pytest
 import tvm
-from tvm import te, tirx
+from tvm import te, tirx, topi
 from tvm.s_tir import Schedule
 from tvm.s_tir import meta_schedule as ms
 from tvm.support import tar
 from tvm.target import Target
 
 import tir_conv as tc
-from support import ADRENO, check, small
+from support import ADRENO, check, check_function, reads_images, small
 from tir_conv import tir
 
 pytestmark = pytest.mark.opencl
@@ -96,3 +96,53 @@ def test_export_for_android_holds_arm_code_and_the_kernels(tmp_path):
     assert {int.from_bytes(each[18:20], "little") for each in objects} == {183}  # ELF's number for AArch64
     assert device_source(library).split("// Function")[-1].encode() in b"".join(objects)
     assert all(f"device_api.opencl.{call}".encode() in b"".join(objects) for call in ("alloc_nd", "free_nd"))
+
+
+def test_named_pipeline_refuses_an_image_past_the_limit():
+    with pytest.raises(tc.CompileError, match="x cannot be a texture: its width"):
+        tvm.compile(plus_lane(16385).mod, Target(ADRENO), tir_pipeline="tir_conv.adreno")
+
+
+@pytest.mark.parametrize("target", ["qcom/adreno-opencl", "vulkan/portable", "sm_80"])
+def test_textures_are_refused_by_a_target_without_them(target):
+    with pytest.raises(tc.CompileError, match="uses textures, and target has none"):
+        tc.compile(tc.schedule(PACKED.prim_func(), ADRENO), target)
+
+
+def test_misspelt_scope_is_refused():
+    with pytest.raises(tc.CompileError, match=r"scope 'global\.texture-foo', which is none of"):
+        tc.compile(in_textures(plus_lane().mod["main"], "global.texture-foo"), ADRENO)
+
+
+def test_kernel_that_reads_the_texture_it_writes_is_refused():
+    x = te.placeholder((1, 2, 5, 3, 4), "float32", "x")
+    k = te.reduce_axis((0, 2), "k")
+    y = te.compute(x.shape, lambda n, c, h, w, lane: te.sum(x(n, k, h, w, lane), axis=k), name="y")
+    sch = Schedule(in_textures(te.create_prim_func([x, y])))
+    sch.bind(sch.get_loops("y")[2], "threadIdx.x")
+    with pytest.raises(tc.CompileError, match="one kernel reads and writes the texture y"):
+        tc.compile(sch, ADRENO)
+
+
+def test_output_whose_groups_split_a_texel_is_a_buffer_and_says_why():
+    func = small(layout="NCHW4c", in_channels=12, out_channels=12, groups=2).prim_func()
+    assert "it stays a buffer, as a group's output channels" in str(tc.explain(func, ADRENO))
+    with pytest.raises(tc.ScheduleError, match="y cannot be a texture, as a group's"):
+        tc.schedule(in_textures(func), ADRENO)
+
+
+def test_packed_input_that_an_argmax_reads_too_stays_a_buffer():
+    x, w = te.placeholder((1, 2, 6, 6, 4), "float32", "x"), te.placeholder((2, 8, 3, 3, 4), "float32", "w")
+    c, r, s = (te.reduce_axis((0, size)) for size in (8, 3, 3))
+
+    def value(n, k, p, q, lane):
+        return te.sum(x[n, c // 4, p + r, q + s, c % 4] * w[k, c, r, s, lane], axis=[c, r, s])
+
+    func = te.create_prim_func([x, w, te.compute((1, 2, 4, 4, 4), value), topi.argmax(x, axis=1)])
+    assert reads_images(check_function(func, ADRENO, outputs=2)[0])
+
+
+@pytest.mark.parametrize(("channels", "layout"), [(6, "NHWC"), (9, "NHWC"), (18, "NCHW")])
+def test_image_whose_symbolic_size_has_a_common_term(channels, layout):
+    sizes = {"height": 8, "in_channels": channels, "out_channels": channels}
+    check(small(batch="n", groups=3, layout=layout, **sizes), ADRENO, batch=3)

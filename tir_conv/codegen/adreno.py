@@ -16,7 +16,6 @@ def build(func: tirx.PrimFunc, target: Target, device: AdrenoDevice) -> OpenClPr
         if reason := device.why_no_dtype(str(tensor.dtype)):
             raise CompileError(reason)
     func = textures.declare(func)
-    textures.check_sizes(func, device.image_limits)
     with launch_plan.capture_host() as captured:
         built = tvm.compile(names.safe_module(func), target, tir_pipeline=plugin.TEXTURE_PIPELINE)
     plan = launch_plan.read_plan(func, captured[0])

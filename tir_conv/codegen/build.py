@@ -13,7 +13,7 @@ from tir_conv.runtime.kernel import CudaKernel, Kernel, OpenClKernel, VulkanKern
 
 def compile(sch: s_tir.Schedule | ir.IRModule | tirx.PrimFunc, target: targets.TargetSpec) -> Kernel:
     """Compile a schedule, or the module or function that it holds."""
-    func = tir.only_function("sch", sch.mod if isinstance(sch, s_tir.Schedule) else sch)
+    func = tir.only_function("sch", _module_of(sch))
     if not any(loop.kind == tirx.ForKind.THREAD_BINDING for loop in tir.find(func.body, tirx.For)):
         raise ArgumentError(
             "sch is not scheduled for a GPU; pass what tir_conv.schedule(func, target) returns"
@@ -38,11 +38,20 @@ def declare_textures(sch: s_tir.Schedule | ir.IRModule | tirx.PrimFunc) -> ir.IR
 
     An Adreno schedule takes a tensor that arrives packed as a texture, which its caller must then allocate.
     """
-    mod = sch.mod if isinstance(sch, s_tir.Schedule) else sch
-    if not isinstance(mod, ir.IRModule):
-        mod = ir.IRModule.from_expr(tir.only_function("sch", mod))
+    mod = _module_of(sch)
     functions = {
         name: textures.declare(func) if isinstance(func, tirx.PrimFunc) else func
         for name, func in mod.functions_items()
     }
     return ir.IRModule(functions, attrs=mod.attrs, global_infos=mod.global_infos)
+
+
+def _module_of(sch: object) -> ir.IRModule:
+    if isinstance(sch, s_tir.Schedule):
+        return sch.mod
+    if isinstance(sch, tirx.PrimFunc):
+        return ir.IRModule.from_expr(sch)
+    if not isinstance(sch, ir.IRModule):
+        kinds = "a Schedule, as tir_conv.schedule returns, or its IRModule or PrimFunc"
+        raise ArgumentError(f"sch must be {kinds}, not {type(sch).__name__}")
+    return sch

@@ -11,7 +11,7 @@ import tvm
 from tvm import ir, s_tir, tirx
 
 from tir_conv import annotations, tir
-from tir_conv.codegen import names, offsets, textures
+from tir_conv.codegen import names, offsets, registers, textures
 from tir_conv.codegen.cuda_copies import move_vectors_as_words
 from tir_conv.codegen.main_loop import pipeline_main_loops
 from tir_conv.codegen.readability import tidy
@@ -22,6 +22,8 @@ from tir_conv.devices.adreno import Sides
 
 # TVM's count of a loop's statements overflows at 2^31, and it then unrolls the loop until memory runs out.
 _NO_AUTO_UNROLL = {"tirx.UnrollLoop": {"auto_max_depth": -1}}
+# TVM's pass defines a term of an image's symbolic size after its first use. The driver does this work anyway.
+_NO_CSE = {"tirx.disable_cse_tir": True}
 
 
 def lower_module(
@@ -31,19 +33,21 @@ def lower_module(
 
     def is_ours(func: Any) -> bool:
         return isinstance(func, tirx.PrimFunc) and (
-            _is_marked(func) or (all_textures and textures.has_any(func))
+            _is_marked(func) or (all_textures and textures.names_any(func))
         )
 
     ours = [name for name, func in mod.functions_items() if is_ours(func)]
     if not ours:
         return stock(mod)
     for name in ours:
-        textures.check_declared(mod[name])
+        textures.check_target(mod[name])
+    has_textures = any(textures.has_any(mod[name]) for name in ours)
     mod = tvm.transform.Sequential(opening := _opening())(mod)
     for name in ours:
         mod[name] = _lower_function(mod[name])
     disabled = [*context.disabled_pass, *(done.info.name for done in opening)]
     config = (_NO_AUTO_UNROLL if len(ours) == len(mod.functions) else {}) | dict(context.config)
+    config |= _NO_CSE if has_textures else {}
     with tvm.transform.PassContext(
         context.opt_level, list(context.required_pass), disabled, list(context.instruments), config
     ):
@@ -84,6 +88,7 @@ def _without_blocks(func: tirx.PrimFunc) -> tirx.PrimFunc:
 def _lower_function(func: tirx.PrimFunc) -> tirx.PrimFunc:
     target = func.attrs["target"]
     func = names.make_safe(func)
+    func = func.with_body(registers.simplify_indices(func.body))
     widened = offsets.widen_where_needed(func)
     narrowing = [tirx.transform.NarrowDataType(32)] if widened is func else []
     func = _without_blocks(widened)

@@ -22,6 +22,7 @@ class Builder(ms.builder.PyBuilder):
 
     def __init__(self, session: Session, scheduler: ms.TaskScheduler, workers: int, timeout: float) -> None:
         self._session, self._scheduler, self._workers = session, scheduler, Workers(workers, timeout)
+        self.workers = workers
         self._scratch = tempfile.mkdtemp(prefix="tir_conv-build-")
         weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
 

@@ -1,5 +1,7 @@
 """The right answer for any workload, from its unscheduled function on the CPU."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 import tvm
@@ -7,6 +9,9 @@ from tvm import ir
 
 from tir_conv.dtypes import numpy_dtype
 from tir_conv.errors import DeviceError
+from tir_conv.rules.problem import Problem
+
+ROUNDINGS = 32  # what an output transform makes of one rounding, at worst among a tensor's elements
 
 
 def example(mod: ir.IRModule) -> list[np.ndarray]:
@@ -22,13 +27,26 @@ def example(mod: ir.IRModule) -> list[np.ndarray]:
     return [tensor.numpy() for tensor in tensors]
 
 
-def compare(name: str, actual: np.ndarray, expected: np.ndarray) -> None:
-    """Floats may differ by the rounding of an activation."""
+def slack(problem: Problem) -> float:
+    """How far right answers to the example can differ. Only Winograd's sums are not exact in any order."""
+    if not problem.transforms:
+        return 0.0
+    gemm = problem.convolutions[0].gemm
+    operand, accumulator = (
+        float(np.finfo("float32" if dtype == "float32" else "float16").eps)
+        for dtype in (gemm.dtype, gemm.accumulator)
+    )
+    typical = math.sqrt(gemm.size("g") * gemm.size("k"))
+    return ROUNDINGS * typical * (operand + accumulator * math.sqrt(gemm.size("k")) / 4)
+
+
+def compare(name: str, actual: np.ndarray, expected: np.ndarray, slack: float = 0.0) -> None:
+    """Floats may differ by the rounding of an activation, and by `slack`."""
     relative, absolute = (
         (0, 0) if actual.dtype.kind in "iub" else (4 * float(ml_dtypes.finfo(actual.dtype).eps), 1e-4)
     )
     close = np.isclose(
-        actual.astype(np.float64), expected.astype(np.float64), relative, absolute, equal_nan=True
+        actual.astype(np.float64), expected.astype(np.float64), relative, absolute + slack, equal_nan=True
     )
     if not close.all():
         at = tuple(map(int, np.argwhere(~close)[0]))

@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 
 from tir_conv.devices import SECTOR_BYTES, Device
+from tir_conv.devices.adreno import AdrenoDevice
 from tir_conv.dtypes import size_of
 from tir_conv.intrinsics.instruction import ROLES
 from tir_conv.rules.direct_tilings import DirectTiling
@@ -15,6 +16,7 @@ from tir_conv.rules.gemm import OUTER_AXIS, Access, Gemm
 from tir_conv.rules.matrix_tilings import MatrixTiling
 from tir_conv.rules.texture_tilings import TextureTiling
 from tir_conv.rules.tiling import Tiling
+from tir_conv.rules.winograd import Transform
 from tir_conv.tuning import cpu_cost, texture_cost
 from tir_conv.tuning.overlap import overlap
 
@@ -24,6 +26,7 @@ SHARED_BYTES_PER_CLOCK = 128  # on one SM, and L1's too
 L2_BYTES_PER_CLOCK = 32  # to one SM
 GLOBAL_LATENCY = 500  # clocks
 SHARED_LATENCY = 60  # a barrier, and the first load after it
+TRANSFORM_INSTRUCTIONS = 8  # for each element that a transform loads or stores
 
 # Multiply-adds a clock, relative to fp16.
 _MATRIX_RATE = {"tfloat32": 0.5, "int8": 2, "uint8": 2, "int4": 4, "float8_e4m3fn": 2, "float8_e5m2": 2}
@@ -61,6 +64,20 @@ def estimate(gemm: Gemm, device: Device, tiling: Tiling, registers: int | None =
     clocks = full_waves * _wave(work, resident, steps) + (_wave(work, rest, steps) if rest else 0)
     traffic = gemm.output.bytes + sum(operand.bytes for operand in gemm.operands.values())
     return LAUNCH_SECONDS + overlap(clocks / chip.clock_ghz, traffic / chip.memory_gb_per_s) * 1e-9
+
+
+def estimate_transform(transform: Transform, device: Device) -> float:
+    """Estimated seconds for one of Winograd's transforms."""
+    if device.is_cpu:
+        return cpu_cost.estimate_transform(transform, device)
+    chip = device.chip
+    warps_per_sm = -(-transform.threads // (device.warp_size * chip.sms))
+    issue = transform.accesses * TRANSFORM_INSTRUCTIONS * -(-warps_per_sm // SCHEDULERS)
+    nanoseconds = overlap(
+        (issue + 2 * GLOBAL_LATENCY) / chip.clock_ghz, transform.bytes / chip.memory_gb_per_s
+    )
+    launch = texture_cost.LAUNCH_SECONDS if isinstance(device, AdrenoDevice) else LAUNCH_SECONDS
+    return launch + nanoseconds * 1e-9
 
 
 def _occupancy(work: Work, device: Device, registers: int) -> int:

@@ -12,6 +12,7 @@ from tir_conv.rules.direct_tilings import DirectTiling
 from tir_conv.rules.gemm import Gemm
 from tir_conv.rules.matrix_tilings import MatrixTiling
 from tir_conv.rules.tiling import Tiling
+from tir_conv.rules.winograd import Transform
 
 DISPATCH_SECONDS = 3e-5
 CLOCKS_PER_MAC = {"float16": 2.3, "float32": 0.75, "int32": 0.4, "uint32": 0.4}  # by accumulator
@@ -27,6 +28,11 @@ def estimate(gemm: Gemm, device: Device, tiling: Tiling) -> float:
     outputs = math.prod(tile.get(axis, 1) for axis in "gmn")
     clocks = steps * _step(gemm, device, tiling) + outputs * CLOCKS_PER_OUTPUT
     return DISPATCH_SECONDS + -(-blocks // device.chip.sms) * clocks / device.chip.clock_ghz * 1e-9
+
+
+def estimate_transform(transform: Transform, device: Device) -> float:
+    clocks = transform.threads / device.warp_size * transform.accesses * CLOCKS_PER_COPY
+    return DISPATCH_SECONDS + clocks / device.chip.sms / device.chip.clock_ghz * 1e-9
 
 
 def _step(gemm: Gemm, device: Device, tiling: Tiling) -> float:

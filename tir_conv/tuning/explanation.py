@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tvm import ir, tirx
 from tvm.s_tir import meta_schedule as ms
 
-from tir_conv import targets
+from tir_conv import annotations, targets
 from tir_conv.devices import Device
 from tir_conv.devices.adreno import BUFFER, AdrenoDevice, image_size
 from tir_conv.errors import DatabaseError
@@ -55,8 +55,11 @@ class Explanation:
     device: Device
     batch: int | None  # the one that the figures are for, if the function's is symbolic
     max_batch: int | None = None  # that its textures can hold
+    transforms: Sequence[str] = ()  # Winograd's, which are a launch each
 
-    def __str__(self) -> str:
+    @property
+    def speed(self) -> str:
+        """The time and the GFLOPS, with where they come from."""
         model, chip = self.device.model, self.device.chip.name
         source = f"{self.kind} for {model}" + (
             f" as if {chip}" if self.kind == "estimated" and model != chip else ""
@@ -64,8 +67,13 @@ class Explanation:
         source += ", a CPU driver" if self.device.is_cpu else ""
         serves = f"batches up to {self.max_batch}" if self.max_batch else "any batch"
         source += f" at batch {self.batch}; the kernel serves {serves}" if self.batch else ""
-        speed = f"{self.seconds * 1e6:.1f} us, {self.flops / self.seconds / 1e9:,.0f} GFLOPS ({source})"
-        return "\n".join([*map(str, self.blocks), speed])
+        return f"{self.seconds * 1e6:.1f} us, {self.flops / self.seconds / 1e9:,.0f} GFLOPS ({source})"
+
+    def __str__(self) -> str:
+        around = (
+            f"Winograd transforms, a launch each: {', '.join(self.transforms)}. FLOPS are the direct ones."
+        )
+        return "\n".join([*map(str, self.blocks), *[around] * bool(self.transforms), self.speed])
 
     __repr__ = __str__
 
@@ -90,11 +98,20 @@ def explain(
         blocks=[_report(conv, problem.device, tiling) for conv, tiling in pairs],
         seconds=entry.seconds if entry else ranking.estimate_choice(problem, choice),
         kind=entry.kind if entry else "estimated",
-        flops=sum(conv.gemm.flops for conv in problem.convolutions),
+        flops=_flops(request) or sum(conv.gemm.flops for conv in problem.convolutions),
         device=problem.device,
         batch=request.batch if request.is_symbolic else None,
         max_batch=min(filter(None, bounds), default=None),
+        transforms=[each.name for each in problem.transforms],
     )
+
+
+def _flops(request: Request) -> int:
+    """Those that the function asks to have reported, or 0."""
+    attrs = request.mod["main"].attrs
+    if request.is_symbolic:
+        return int(attrs.get(annotations.IMAGE_FLOPS, 0)) * request.batch
+    return int(attrs.get(annotations.FLOPS, 0))
 
 
 def _report(conv: Convolution, device: Device, tiling: Tiling) -> BlockReport:
@@ -136,7 +153,7 @@ def _tensors(conv: Convolution, tiling: Tiling) -> list[tuple[Tensor, str]]:
 def _placement(tensor: Tensor, scope: str) -> str:
     if scope == BUFFER:
         return f"{tensor.name} is a buffer"
-    how = "is" if tensor.cut is None else "is packed at run time into"
+    how = "is" if tensor.cut is None or tensor.is_transformed else "is packed at run time into"
     image = f"a {scope} of {dimensions(image_size(scope, tensor.packed_shape(scope)))} texels"
     return f"{tensor.name} {how} {image}" + ("" if tensor.is_aligned else ", read a channel at a time")
 

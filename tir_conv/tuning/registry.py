@@ -9,13 +9,13 @@ from tvm.s_tir import SBlock, Schedule
 from tvm.s_tir.schedule import SBlockRV
 from tvm.target import Target
 
-from tir_conv import annotations, errors, targets
+from tir_conv import annotations, targets
 from tir_conv.codegen import plugin
 from tir_conv.devices import Device, adreno, cuda, vulkan
 from tir_conv.intrinsics import catalog, tensor_intrins, texel
 from tir_conv.intrinsics import cuda as intrinsics
 from tir_conv.notices import say_once
-from tir_conv.rules import normal_form, plain, problem, refusals
+from tir_conv.rules import normal_form, plain, problem, refusals, winograd
 from tir_conv.targets import adreno as adreno_targets
 from tir_conv.targets.vulkan import key_of, register_tags
 from tir_conv.tuning.ranking import SKETCHES, varied_sketches
@@ -38,7 +38,6 @@ def register(target: targets.TargetSpec | None = None) -> None:
 def _register_known() -> None:
     _speed_up_script_parsing()
     plugin.load()
-    _let_errors_through()
     for instruction in intrinsics.ALL:
         tensor_intrins.register(instruction)
     for key in ("cuda", *cuda.ARCHS, *(chip.name for chip in cuda.CHIPS)):
@@ -66,8 +65,18 @@ def _register_vulkan(device: vulkan.VulkanDevice) -> None:
 
 def _register_rule(key: str, find_device: Callable[[SBlock], Device]) -> None:
     """TVM does not tell a rule its target, but does look it up by the target's keys."""
-    name = f"s_tir.meta_schedule.{key}.{annotations.RULE_NAME}"
-    tvm_ffi.register_global_func(name, functools.partial(_rule, find_device), override=True)
+    for name, rule in ((annotations.RULE_NAME, _rule), (annotations.TRANSFORM_RULE_NAME, _transform_rule)):
+        applied = functools.partial(rule, find_device)
+        tvm_ffi.register_global_func(f"s_tir.meta_schedule.{key}.{name}", applied, override=True)
+
+
+def _transform_rule(
+    find_device: Callable[[SBlock], Device], sch: Schedule, block: SBlockRV
+) -> list[Schedule]:
+    """The default space goes from the last block to the first, so a product is ahead of its inputs."""
+    with problem.readable_errors():
+        winograd.apply(sch, block, find_device(sch.get(block)).threads_per_block)
+    return [sch]
 
 
 def _rule(find_device: Callable[[SBlock], Device], sch: Schedule, block: SBlockRV) -> list[Schedule]:
@@ -119,15 +128,6 @@ def _vulkan_device(block: SBlock) -> Device:
 def _adreno_device(block: SBlock) -> Device:
     """For a target that was not registered: the one in scope, or else TVM's tag."""
     return targets.device_of(Target.current(allow_none=True) or adreno_targets.TEXTURE_TAG)
-
-
-def _let_errors_through() -> None:
-    """TVM turns any exception that it does not know into a `RuntimeError`, Ctrl-C included."""
-    ours = [
-        kind for kind in vars(errors).values() if isinstance(kind, type) and issubclass(kind, errors.Error)
-    ]
-    for kind in (*ours, KeyboardInterrupt):
-        tvm_ffi.register_error(f"{kind.__module__}.{kind.__name__}", kind)
 
 
 def _speed_up_script_parsing() -> None:

@@ -57,10 +57,10 @@ class GpuRunner(ms.runner.PyRunner):
             example = self._example(candidate.problem.mod)
         except TVM_ERRORS as error:
             raise CompileError(f"func cannot run on the CPU to check candidates: {cause_of(error)}") from None
-        return self._worker.map(_check_and_time, [(path, example)])[0]
+        return self._worker.map(_check_and_time, [(path, example, checking.slack(candidate.problem))])[0]
 
 
-def _check_and_time(path: str, example: Sequence[np.ndarray]) -> list[float]:
+def _check_and_time(path: str, example: Sequence[np.ndarray], slack: float) -> list[float]:
     built = kernel.load(path)
     plan = built.program.plan
     tensors = [
@@ -71,7 +71,7 @@ def _check_and_time(path: str, example: Sequence[np.ndarray]) -> list[float]:
     built.run_call(call)
     for tensor, actual, expected in zip(plan.tensors, tensors, example, strict=False):
         if tensor.role == "output":
-            checking.compare(tensor.name, actual, expected)
+            checking.compare(tensor.name, actual, expected, slack)
     return built.time_call(call)
 
 

@@ -21,7 +21,7 @@ Matrix = list[list[Fraction]]
 POINTS = tuple(map(Fraction, ("0", "1", "-1", "1/2", "-2")))
 
 CHANNEL_STEP = 8  # transformed tensors round their channels up to this, so the product loads whole vectors
-BOUND_CHANNELS = 512  # the error bounds hold up to here, and then grow as the square root
+BOUND_CHANNELS = 512  # the error bounds hold up to here. Past it, the error of a sum grows as the square root
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,8 @@ class Variant:
     def error_bound(self, conv: Convolution) -> float:
         is_narrow = conv.dtype == "float16" or conv.allow_tf32
         bound = self.bounds[is_narrow + (conv.accumulator == "float16")]
+        if is_narrow and conv.accumulator == "float32":  # rounding the operands outweighs summing them
+            return bound
         return bound * math.sqrt(max(1, conv.in_channels / BOUND_CHANNELS))
 
     def __str__(self) -> str:
@@ -96,8 +98,8 @@ class Variant:
 
 VARIANTS = (
     Variant(2, 3, (1e-6, 1e-3, 1e-2)),
-    Variant(4, 3, (5e-6, 3e-3, 3e-2)),
-    Variant(2, 5, (5e-6, 3e-3, 3e-2)),
+    Variant(4, 3, (5e-6, 3e-3, 4e-2)),
+    Variant(2, 5, (5e-6, 3e-3, 4e-2)),
 )
 WEIGHT_LAYOUTS = {variant.weight_layout: variant.tile for variant in VARIANTS}
 

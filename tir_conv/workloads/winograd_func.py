@@ -59,10 +59,15 @@ def _transform_input(conv: Convolution, variant: Variant, x: Image) -> te.Tensor
         h, w = t // wide * variant.tile + i - rows.before, t % wide * variant.tile + j - columns.before
         inside = _within(c, conv.in_channels, 0, padded(conv.in_channels))
         for at, window, tiles in ((h, rows, high), (w, columns, wide)):
-            inside += _within(at, window.size, -window.before, (tiles - 1) * variant.tile + span - window.before)
+            inside += _within(
+                at, window.size, -window.before, (tiles - 1) * variant.tile + span - window.before
+            )
         return tir.or_zero(inside, x(N=n, H=h, W=w, C=c)).astype(WIDE)
 
-    shape, matrix = (x.tensor.shape[0], span, span, high * wide, padded(conv.in_channels)), variant.input_matrix
+    shape, matrix = (
+        (x.tensor.shape[0], span, span, high * wide, padded(conv.in_channels)),
+        variant.input_matrix,
+    )
     tiles = te.compute(shape, gather, name="x_tile", attrs=_EARLY)
     half = te.compute(
         shape, lambda n, i, j, t, c: _times(matrix, i, lambda r: tiles(n, r, j, t, c)), "x_half", attrs=_EARLY
@@ -142,9 +147,10 @@ def _within(at: tirx.Expr, size: int, start: int, end: int) -> list[tirx.Expr]:
 
 def _times(matrix: Matrix, row: tirx.Expr, vector: Callable[[int], tirx.Expr]) -> tirx.Expr:
     """One element of `matrix @ vector`. Unrolling `row` leaves only its own branch."""
+    # Not Select, which TVM turns into an OpenCL `select` that ignores a scalar condition.
     *earlier, value = (_combination(weights, vector) for weights in matrix)
     for index, branch in reversed(list(enumerate(earlier))):
-        value = tirx.Select(row == index, branch, value)
+        value = tirx.if_then_else(row == index, branch, value)
     return value
 
 

@@ -11,9 +11,18 @@ from tvm import ir, tirx
 
 from tir_conv.codegen.textures import accesses, images, texels
 from tir_conv.codegen.textures.images import allocated_by
-from tir_conv.codegen.textures.scopes import check_declared, check_sizes, declare, has_any
+from tir_conv.codegen.textures.scopes import check_sizes, check_target, declare, has_any, names_any
 
-__all__ = ["allocated_by", "check_declared", "check_sizes", "declare", "finish", "has_any", "lower"]
+__all__ = [
+    "allocated_by",
+    "check_sizes",
+    "check_target",
+    "declare",
+    "finish",
+    "has_any",
+    "lower",
+    "names_any",
+]
 
 
 def lower(func: tirx.PrimFunc) -> tirx.PrimFunc:

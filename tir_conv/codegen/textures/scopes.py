@@ -6,10 +6,16 @@ from tir_conv import annotations, tir
 from tir_conv.devices import adreno
 from tir_conv.devices.adreno import LANES, Sides
 from tir_conv.errors import CompileError
+from tir_conv.targets.adreno import TEXTURE_KEY, TEXTURE_TAG, device_of
 
 
 def has_any(func: tirx.PrimFunc) -> bool:
     return any(adreno.is_texture(tensor.scope()) for tensor in tir.all_tensors(func))
+
+
+def names_any(func: tirx.PrimFunc) -> bool:
+    """A misspelt scope counts, so that it is refused."""
+    return any("texture" in tensor.scope() for tensor in tir.all_tensors(func))
 
 
 def declare(func: tirx.PrimFunc) -> tirx.PrimFunc:
@@ -21,7 +27,37 @@ def declare(func: tirx.PrimFunc) -> tirx.PrimFunc:
     return tir.substitute(tir.with_root(func, annotations=kept), scoped)
 
 
-def check_declared(func: tirx.PrimFunc) -> None:
+def check_target(func: tirx.PrimFunc) -> None:
+    """For a function that is being lowered, and so knows its target."""
+    target = func.attrs["target"]
+    for tensor in tir.all_tensors(func):
+        if "texture" in tensor.scope() and not adreno.is_texture(tensor.scope()):
+            scopes = ", ".join(adreno.SCOPES)
+            raise CompileError(f"{tensor.name} has the scope {tensor.scope()!r}, which is none of {scopes}")
+    if not (has_any(func) or _wanted(func)):
+        return
+    if target.kind.name != "opencl" or TEXTURE_KEY not in target.keys:
+        raise CompileError(f"the schedule uses textures, and target has none: compile for {TEXTURE_TAG!r}")
+    _check_declared(func)
+    check_sizes(func, device_of(target).image_limits)
+    _check_one_way(func)
+
+
+def _check_one_way(func: tirx.PrimFunc) -> None:
+    for nest in tir.statements_of(func.body.block.body if _has_root(func) else func.body):
+        written = {store.buffer for store in tir.find(nest, tirx.BufferStore)}
+        for tensor in written & {load.source for load in tir.loads(nest)}:
+            if adreno.is_texture(tensor.scope()):
+                raise CompileError(
+                    f"one kernel reads and writes the texture {tensor.name}, and no image allows that"
+                )
+
+
+def _has_root(func: tirx.PrimFunc) -> bool:
+    return isinstance(func.body, s_tir.SBlockRealize)
+
+
+def _check_declared(func: tirx.PrimFunc) -> None:
     """A caller who did not ask for another signature would pass buffers where the kernel takes images."""
     if wanted := _wanted(func):
         names = " and ".join(parameter.name for parameter in wanted)
@@ -53,6 +89,6 @@ def _why_no_texels(tensor: tirx.Buffer, is_parameter: bool) -> str:
 
 
 def _wanted(func: tirx.PrimFunc) -> dict[tirx.Buffer, str]:
-    root = func.body.block.annotations if isinstance(func.body, s_tir.SBlockRealize) else {}
+    root = func.body.block.annotations if _has_root(func) else {}
     asked = ((param, root.get(f"{annotations.TEXTURE_PARAMETER}{i}")) for i, param in enumerate(func.params))
     return {param: str(scope) for param, scope in asked if scope is not None}

@@ -1,0 +1,94 @@
+"""`ms.tune_tir` on a Winograd function, and `tc.tune` over the algorithms."""
+
+import numpy as np
+import pytest
+from tvm.s_tir import meta_schedule as ms
+
+import tir_conv as tc
+from support import A100, ADRENO, LAVAPIPE, check_kernel, check_winograd, problem_of, small, tune
+from tir_conv.tuning import checking, functions
+from winograd_error import normal_inputs, relative_error
+
+# Deep and wide enough in fp32 that fewer multiplications outweigh two more launches.
+DEEP = small(batch=8, height=28, width=28, in_channels=256, out_channels=256, dtype="float32")
+
+
+def test_records_at_one_batch_schedule_the_symbolic_function(tmp_path):
+    conv = small(batch="n", bias=True)
+    func = conv.prim_func("winograd")
+    database = tune(tc.specialize(func, 2), tmp_path, trials=2)
+    assert [entry.kind for entry in database.entries()] == ["estimated"] * 2
+    for each, batch in ((func, 3), (tc.specialize(func, 2), 2)):
+        check_winograd(tc.compile(tc.schedule(each, A100, database), A100), conv, batch=batch)
+
+
+@pytest.mark.parametrize("target", [A100, pytest.param(ADRENO, marks=pytest.mark.opencl)])
+def test_default_space_reaches_both_rules(target):
+    tc.register()
+    conv = small(activation="relu")
+    context = ms.TuneContext(
+        conv.prim_func("winograd", 2), target=tc.target(target), space_generator="post-order-apply"
+    )
+    sch = context.generate_design_space()[0]
+    sch.enter_postproc()
+    assert all(postproc.apply(sch) for postproc in context.space_generator.postprocs)
+    kernel = tc.compile(sch, target)
+    check_winograd(kernel, conv, 2)
+    assert len(kernel.program.plan.launches) == 4
+
+
+def test_runner_allows_for_rounding_but_not_for_a_wrong_element():
+    func = small().prim_func("winograd", 4)
+    *inputs, expected = checking.example(functions.workload(func))
+    y, slack = tc.compile(tc.schedule(func, A100), A100)(*inputs), checking.slack(problem_of(func))
+    checking.compare("y", y, expected, slack)
+    y[0, 3, 3, 3] += 2  # one term with the wrong sign
+    with pytest.raises(tc.DeviceError, match="wrong result"):
+        checking.compare("y", y, expected, slack)
+
+
+@pytest.mark.vulkan
+def test_tune_measures_each_algorithm_and_shows_progress(tmp_path, capsys):
+    conv = small(batch="n", bias=True)
+    x, w, bias = normal_inputs(conv, 3)
+    best = tc.tune(conv, LAVAPIPE, trials=1, weight=w, work_dir=tmp_path, workers=1, measure=True)
+    assert [entry.kind for entry in tc.open_database(tmp_path).entries()] == ["measured"] * 3
+    assert relative_error(best(x, bias), conv.reference(x, w, bias)) < 5e-3
+    printed = capsys.readouterr()
+    for name in ("direct", "F(2x2, 3x3)", "F(4x4, 3x3)"):
+        assert name in printed.err
+        assert name in best.reason
+    assert printed.out == ""
+
+
+@pytest.mark.parametrize(("tolerance", "tile"), [(None, 4), (2e-6, 2), (0, None)])
+def test_tolerance_rules_variants_out(tolerance, tile):
+    best = tc.tune(DEEP, A100, trials=0, tolerance=tolerance)
+    assert (best.algorithm, best.tile) == ("winograd" if tile else "direct", tile)
+    assert ("its error may reach" in best.reason) == (tolerance is not None)
+
+
+def test_layer_that_winograd_does_not_suit_gets_the_direct_kernel_and_the_reason():
+    conv = small(stride=2)
+    best = tc.tune(conv, A100, trials=2, progress=False, workers=1)
+    assert "it needs stride=1" in best.reason
+    check_kernel(best, conv)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"conv": small().input_shape}, "conv must be a Conv2d"),
+        ({"trials": -1}, "trials must be"),
+        ({"tolerance": float("nan")}, "tolerance must be"),
+        ({"weight": np.ones(3)}, "w must be float16 of shape"),
+        ({"trails": 3}, "did you mean 'trials'"),
+        (
+            {"conv": small(weight_layout="winograd4"), "tolerance": 1e-4},
+            "folded for F.4x4, 3x3., but its error",
+        ),
+    ],
+)
+def test_bad_argument_is_refused(arguments, message):
+    with pytest.raises(tc.ArgumentError, match=message):
+        tc.tune(**{"conv": small(), "target": A100} | arguments)

@@ -1,0 +1,170 @@
+"""`tune`: the best kernel for a layer in one call, over every algorithm that is accurate enough."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from rich.progress import Progress
+from tvm import tirx
+from tvm.s_tir import Schedule
+
+from tir_conv import targets
+from tir_conv.codegen import build
+from tir_conv.devices.adreno import AdrenoDevice
+from tir_conv.errors import ArgumentError
+from tir_conv.notices import progress_bar
+from tir_conv.runtime.kernel import Kernel
+from tir_conv.tuning import functions, trials
+from tir_conv.tuning.explanation import Explanation, explain
+from tir_conv.tuning.options import tune_options
+from tir_conv.tuning.scheduling import schedule
+from tir_conv.workloads import arguments, winograd
+from tir_conv.workloads.conv import Convolution
+
+# Relative L2 error, by what the operands are rounded to. Each admits every variant with fp32 sums.
+DEFAULT_TOLERANCE = {"float16": 5e-3, "float32": 1e-5}
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """The winner. Call it as you would its kernel, and print it for the reason."""
+
+    kernel: Kernel
+    algorithm: str  # "direct" or "winograd"
+    tile: int | None  # Winograd's
+    reason: str
+    conv: Convolution  # whose inputs the kernel takes
+    weight: np.ndarray | None = field(repr=False)  # in that form, if one was given
+    schedule: Schedule
+    explanation: Explanation
+
+    def __call__(self, *arrays: np.ndarray) -> Any:
+        """Leave the weight out if `tune` was given it."""
+        return (
+            self.kernel(*arrays)
+            if self.weight is None
+            else self.kernel(*arrays[:1], self.weight, *arrays[1:])
+        )
+
+    def __repr__(self) -> str:
+        return self.reason
+
+
+@dataclass(frozen=True)
+class _Entrant:
+    variant: winograd.Variant | None
+    conv: Convolution
+    weight: np.ndarray | None
+    func: tirx.PrimFunc
+
+    def __str__(self) -> str:
+        return f"Winograd {self.variant}" if self.variant else "direct"
+
+
+def tune(
+    conv: Convolution,
+    target: targets.TargetSpec,
+    *,
+    trials: int = 32,
+    weight: np.ndarray | None = None,
+    tolerance: float | None = None,
+    batch: int = 1,
+    work_dir: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Tuned:
+    """Give each algorithm `trials` trials, and compile the fastest. With 0, the cost model chooses.
+
+    A constant `weight` is folded ahead of time. `tolerance` is the most relative L2 error that a Winograd
+    variant may have. A symbolic batch is tuned at `batch`. Other keywords go to `tune_options`.
+    """
+    if not isinstance(conv, Convolution):
+        raise ArgumentError(f"conv must be a Conv2d or a ConvTranspose2d, not {type(conv).__name__}")
+    for name in options:
+        arguments.choice("a keyword of tune", name, _keywords(tune, tune_options))
+    target, count = targets.target(target), arguments.integer("trials", trials, least=0)
+    batch, progress = arguments.integer("batch", batch), arguments.flag("progress", progress)
+    entrants, excluded = _entrants(conv, target, weight, _tolerance(conv, tolerance))
+    with _folder(work_dir) as folder, progress_bar(progress and count > 0) as bar:
+        parts = tune_options(target, folder, **options)
+        for entrant in entrants if count else ():
+            _search(entrant, target, parts, count, batch, bar)
+        asked = {"batch": batch} | {k: v for k, v in options.items() if k == "max_extra_flops"}
+        database = parts["database"] if count or work_dir else None
+        results = [(each, explain(each.func, target, database, **asked)) for each in entrants]
+        results.sort(key=lambda pair: (pair[1].kind != "measured", pair[1].seconds))
+        winner, explanation = results[0]
+        sch = schedule(winner.func, target, database, **asked)
+    return Tuned(
+        kernel=build.compile(sch, target),
+        algorithm="winograd" if winner.variant else "direct",
+        tile=winner.variant.tile if winner.variant else None,
+        reason=_reason(results, excluded),
+        conv=winner.conv,
+        weight=winner.weight,
+        schedule=sch,
+        explanation=explanation,
+    )
+
+
+def _keywords(*takers: Any) -> list[str]:
+    return [name for each in takers for name in each.__kwdefaults__]
+
+
+def _tolerance(conv: Convolution, given: Any) -> float:
+    if given is not None:
+        return arguments.non_negative("tolerance", given)
+    return DEFAULT_TOLERANCE["float32" if conv.dtype == "float32" and not conv.allow_tf32 else "float16"]
+
+
+def _entrants(
+    conv: Convolution, target: Any, weight: Any, tolerance: float
+) -> tuple[list[_Entrant], list[str]]:
+    """The algorithms to try, and why each other one is not."""
+    entrants = [] if conv.folded_for else [_direct(conv, target, weight)]
+    excluded = [f"Winograd: {reason}"] if (reason := winograd.why_not(conv)) else []
+    for variant in winograd.variants(conv):
+        try:
+            if (bound := variant.error_bound(conv)) > tolerance:
+                raise ArgumentError(f"its error may reach {bound:.2g}, and tolerance is {tolerance:.2g}")
+            layer, w = (conv, None) if weight is None else conv.fold_weight(weight, "winograd", variant.tile)
+            entrants.append(_Entrant(variant, layer, w, layer.prim_func("winograd", variant.tile)))
+        except ArgumentError as error:
+            if conv.folded_for:
+                raise ArgumentError(f"conv's weight is folded for {variant}, but {error}") from None
+            excluded.append(f"Winograd {variant}: {error}")
+    return entrants, excluded
+
+
+def _direct(conv: Convolution, target: Any, weight: Any) -> _Entrant:
+    """Only textures gain from folding its weight."""
+    if weight is not None:
+        folded = conv.fold_weight(weight)  # which also checks it
+        device = targets.device_of(target)
+        conv, weight = folded if isinstance(device, AdrenoDevice) and device.has_textures else (conv, weight)
+    return _Entrant(None, conv, weight, conv.prim_func())
+
+
+@contextlib.contextmanager
+def _folder(work_dir: Any) -> Iterator[Any]:
+    with tempfile.TemporaryDirectory(prefix="tir_conv-") as scratch:
+        yield scratch if work_dir is None else work_dir
+
+
+def _search(entrant: _Entrant, target: Any, parts: Any, count: int, batch: int, bar: Progress) -> None:
+    task = bar.add_task(str(entrant), total=count)
+    mod = functions.workload(functions.at_batch(entrant.func, batch))
+    trials.run(mod, target, parts, count, lambda done: bar.advance(task, done))
+    bar.update(task, completed=count)
+
+
+def _reason(results: Sequence[tuple[_Entrant, Explanation]], excluded: Sequence[str]) -> str:
+    (winner, best), *others = results
+    why = "is the fastest" if others else "is the only algorithm left"
+    lines = [f"{winner} {why}: {best.speed}"]
+    lines += [f"  {each}: {theirs.seconds * 1e6:.1f} us ({theirs.kind})" for each, theirs in others]
+    return "\n".join([*lines, *(f"  not tried: {each}" for each in excluded)])
