@@ -5,7 +5,16 @@ import pytest
 
 import layers
 import tir_conv as tc
-from support import ADRENO, assert_right, check_kernel, reads_images, schedule_where, small, small_transposed
+from support import (
+    ADRENO,
+    assert_right,
+    check,
+    check_kernel,
+    reads_images,
+    schedule_where,
+    small,
+    small_transposed,
+)
 from texel_counts import texel_reads
 
 pytestmark = pytest.mark.opencl

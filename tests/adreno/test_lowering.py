@@ -37,6 +37,7 @@ def plus_lane(width=3, lanes="vectorize"):
 
 
 def passes_postproc(sch):
+    tc.register()  # which makes a TuneContext quick to import
     postproc = tc.VerifyTextures()
     postproc._initialize_with_tune_context(ms.TuneContext(target=Target(ADRENO)))
     return postproc.clone().apply(sch)

@@ -119,3 +119,10 @@ def test_callers_own_neighbours_are_fused_into_the_transforms():
 def test_channels_that_fill_a_block_exactly():
     conv = small(height=4, width=4, in_channels=512, out_channels=8, dtype="float32")
     check_winograd(compiled(conv, ADRENO, 2), conv, 2)
+
+
+def test_bound_allows_for_a_window_that_is_mostly_padding():
+    conv, variant = small(height=1, width=1, in_channels=128, out_channels=16), winograd.VARIANTS[1]
+    inputs = normal_inputs(conv)
+    error = relative_error(compiled(conv, A100, 4)(*inputs), conv.reference(*inputs))
+    assert variant.bounds[1] < error < variant.error_bound(conv) == pytest.approx(3 * variant.bounds[1])

@@ -36,9 +36,9 @@ class Binary:
     spilled_bytes: int
 
 
-def compile_cuda(source: str, arch: str) -> Binary:
+def compile_cuda(source: str, arch: str, *more_options: str) -> Binary:
     """Compile `source` for an architecture such as `"sm_80"`."""
-    options = [f"-arch={arch}", *_common_options()]
+    options = [f"-arch={arch}", *_common_options(), *more_options]
     source = _with_includes_first(source)
     with _LOCK:
         _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, None, None)

@@ -42,6 +42,13 @@ class Window:
         return (self.padded_size - self.span) // self.stride + 1
 
     @property
+    def share_inside(self) -> float:
+        """Of the taps at stride 1, those that meet the image and not its padding."""
+        starts = [tap * self.dilation - self.before for tap in range(self.kernel)]
+        inside = sum(max(0, min(self.size, start + self.output_size) - max(0, start)) for start in starts)
+        return inside / (self.kernel * self.output_size)
+
+    @property
     def same_padding(self) -> int:
         """The total padding of ONNX's SAME_UPPER. Negative where a transposed output falls short."""
         if self.transposed:

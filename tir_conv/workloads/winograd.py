@@ -76,6 +76,8 @@ class Variant:
     def error_bound(self, conv: Convolution) -> float:
         is_narrow = conv.dtype == "float16" or conv.allow_tf32
         bound = self.bounds[is_narrow + (conv.accumulator == "float16")]
+        # Every tap of a weight adds error, also where it meets padding and adds no signal.
+        bound /= math.sqrt(math.prod(window.share_inside for window in conv.windows))
         if is_narrow and conv.accumulator == "float32":  # rounding the operands outweighs summing them
             return bound
         return bound * math.sqrt(max(1, conv.in_channels / BOUND_CHANNELS))
