@@ -9,11 +9,12 @@ import functools
 import math
 import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tir_conv.devices import VECTOR_BYTES
 from tir_conv.dtypes import INT4_PER_WORD, size_of
 from tir_conv.intrinsics.instruction import Role
 from tir_conv.intrinsics.tensor_intrins import Form
@@ -94,6 +95,34 @@ class MissingTaps:
 
 
 @dataclass(frozen=True)
+class Repacking:
+    """How copies with the channels last would make the operands' loads wide."""
+
+    channel: Part
+    width: int  # of a vector, which the channels are padded to a multiple of
+    axes: Mapping[Role, int]  # where the channel is, in each tensor that needs a copy
+    along_k: tuple[Role, ...]  # the operands that then load such vectors
+
+    @property
+    def extent(self) -> int:
+        return -(-self.channel.extent // self.width) * self.width
+
+    @property
+    def is_padded(self) -> bool:
+        return self.extent > self.channel.extent
+
+
+@dataclass(frozen=True)
+class SideKernel:
+    """A launch beside the product's, which does little but move memory."""
+
+    name: str
+    threads: int
+    accesses: int  # of one thread, to global memory
+    bytes: int
+
+
+@dataclass(frozen=True)
 class Gemm:
     parts: Mapping[str, tuple[Part, ...]]  # of each axis, outermost first; none if its extent is one
     operands: Mapping[Role, Access]
@@ -105,6 +134,60 @@ class Gemm:
     why_no_matrix_product: str  # empty when the term is `a * b`, each cast to the accumulator
     missing: MissingTaps | None
     texels: "Texels | None" = None  # for the texture rule
+    repacking: Repacking | None = None
+    side_kernels: tuple[SideKernel, ...] = ()  # those that `repacked` and `split` have added
+
+    def is_symbolic(self, axis: str) -> bool:
+        return any(part.is_symbolic for part in self.parts[axis])
+
+    @functools.cached_property
+    def repacked(self) -> "Gemm":
+        """With the channel last in the reduction, and the operands read from their copies."""
+        plan = self.repacking
+        assert plan is not None
+        taps = [part for part in self.parts["k"] if part != plan.channel]
+        operands, copies = {}, []
+        for role, old in self.operands.items():
+            widths = dict.fromkeys(old.widths, 1) if role in plan.axes else old.widths
+            along_k = plan.width if role in plan.along_k else 1
+            size = old.bytes * plan.extent // plan.channel.extent if role in plan.axes else old.bytes
+            density = {**old.density, "k": 1.0} if role in plan.along_k else old.density
+            operands[role] = replace(old, bytes=size, widths={**widths, "k": along_k}, density=density)
+            if role in plan.axes:
+                threads = size // (plan.width * old.element_size)
+                copies.append(SideKernel("a copy with the channels last", threads, plan.width + 1, old.bytes + size))
+        parts = {**self.parts, "k": (*taps, replace(plan.channel, extent=plan.extent))}
+        return replace(self, parts=parts, operands=operands, repacking=None, side_kernels=tuple(copies))
+
+    def split(self, count: int) -> "Gemm":
+        """With that many shares of the reduction as groups, which each store their sums as they are."""
+        if count not in self._splits:
+            self._splits[count] = self._split(count)
+        return self._splits[count]
+
+    @functools.cached_property
+    def _splits(self) -> dict[int, "Gemm"]:
+        return {1: self}
+
+    def _split(self, count: int) -> "Gemm":
+        size, outputs = size_of(self.accumulator), math.prod(map(self.size, "gmn"))
+        row = math.prod(part.extent for part in self.parts["n"] if not part.is_symbolic)
+        widths = {"g": 1, "m": 1, "n": math.gcd(row, VECTOR_BYTES // size)}
+        shares = Access(self.accumulator, count * outputs * size, widths, {"n": 1.0}, False, 0)
+        width = self.output.widths["n"]
+        loads = count * -(-width // widths["n"])
+        total = SideKernel("the sum of the shares", outputs // width, loads + 1, shares.bytes + self.output.bytes)
+        # Of the parts of k, only the innermost matters from here on: it says how long a tap lasts.
+        last = self.parts["k"][-1]
+        length = math.gcd(last.extent, self.size("k") // count)
+        summed = (replace(last, extent=self.size("k") // count // length), replace(last, extent=length))
+        return replace(
+            self,
+            parts={**self.parts, "g": (*self.parts["g"], replace(last, extent=count)), "k": summed},
+            output=shares,
+            form=Form(self.form.b_first, sum_last=False),
+            side_kernels=(*self.side_kernels, total),
+        )
 
     def size(self, axis: str) -> int:
         return self._sizes[axis]

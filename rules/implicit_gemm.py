@@ -11,6 +11,7 @@ from tir_conv import annotations
 from tir_conv.devices import Device
 from tir_conv.intrinsics import tensor_intrins
 from tir_conv.intrinsics.instruction import ROLES, Role
+from tir_conv.rules import repacking, split_k
 from tir_conv.rules.gemm import OUTER_AXIS, Gemm
 from tir_conv.rules.matrix_tilings import SUMS_ALIGNMENT, MatrixTiling
 from tir_conv.rules.view import (
@@ -45,6 +46,11 @@ def apply(
     tensor_intrins.register(tiling.instruction)  # a Vulkan device may list any shape
     stages, *widths = knobs
     layouts = {role: _layout(gemm, role, tiling) for role in ROLES}
+    if tiling.repack:
+        repacking.apply(sch, block, gemm, device)
+        gemm = gemm.repacked
+    if tiling.split > 1:
+        block, gemm = split_k.apply(sch, block, gemm, device, tiling.split, layouts)
     view = view_as_gemm(sch, block, gemm, tiling.block_tile, layouts)
     operands = {role: _stage(sch, view, role, tiling) for role in ROLES}
     store = _write_back_by_warps(sch, view, device, tiling, widths[2])

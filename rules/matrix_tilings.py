@@ -2,8 +2,9 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tir_conv.devices import VECTOR_BYTES, Device
 from tir_conv.dtypes import size_of
@@ -22,6 +23,7 @@ MAX_COPIES = 32  # by one thread, of one operand, in one step; they are all unro
 # In one step. A CPU driver expands each into hundreds of instructions, and takes over a minute for 64.
 MAX_EMULATED_MULTIPLIES = 16
 ASYNC_COPY_BYTES = 4  # the narrowest asynchronous copy
+MAX_SPLIT, SPLITS_TRIED, LEAST_STEPS_OF_A_SHARE = 18, 2, 4
 STAGES = (3, 4, 2, 5, 1)
 SUMS_ALIGNMENT = (16, 8)  # a row of sums takes 8 modulo 16 elements, which spreads rows over the banks
 
@@ -55,13 +57,25 @@ class MatrixTiling(Tiling):
     instruction: Instruction
     block: tuple[int, int, int]  # m, n, k
     warp: tuple[int, int]  # m, n
+    split: int = 1  # shares of the reduction, each with blocks of its own
+    repack: int = 0  # 1 if operands are first copied with their channels last
 
     rule = "implicit GEMM"
     skips_missing_taps = True
 
     @property
     def sketch(self) -> str:
-        return f"{self.instruction.name} block={dimensions(self.block)} warp={dimensions(self.warp)}"
+        tiles = f"{self.instruction.name} block={dimensions(self.block)} warp={dimensions(self.warp)}"
+        return tiles + f" split={self.split}" * (self.split > 1) + " repack=1" * self.repack
+
+    def as_run(self, gemm: Gemm) -> Gemm:
+        if gemm.side_kernels:  # it is that already
+            return gemm
+        return (gemm.repacked if self.repack else gemm).split(self.split)
+
+    def extra_work(self, gemm: Gemm) -> float:
+        run = self.as_run(gemm)
+        return (1 + run.extra_work(self.block_tile)) * run.macs / gemm.macs - 1
 
     @property
     def block_tile(self) -> Mapping[str, int]:
@@ -69,7 +83,7 @@ class MatrixTiling(Tiling):
 
     @property
     def genes(self) -> tuple[object, ...]:
-        return (self.instruction.name, *self.block, *self.warp_grid)
+        return (self.instruction.name, *self.block, *self.warp_grid, self.split, self.repack)
 
     @property
     def warp_grid(self) -> tuple[int, int]:
@@ -86,7 +100,7 @@ class MatrixTiling(Tiling):
         return self.warp[0] * self.warp[1] * self.block[2] // fragment
 
     def shared_tile(self, gemm: Gemm, role: Role) -> SharedTile:
-        side, prefers_outer = ROLES.index(role), gemm.operands[role].prefers(OUTER_AXIS[role], "k")
+        side, prefers_outer = ROLES.index(role), self.as_run(gemm).operands[role].prefers(OUTER_AXIS[role], "k")
         return _shared_tile(
             self.instruction, role, prefers_outer, self.block[side], self.block[2], self.warp[side]
         )
@@ -133,6 +147,7 @@ class MatrixTiling(Tiling):
         return total
 
     def choices(self, gemm: Gemm, device: Device) -> Sequence[Sequence[int]]:
+        gemm = self.as_run(gemm)
         widest = self.with_knobs((1, *self._widest(gemm)))
         if not widest._fits_registers(gemm, device):
             return [[], [], [], []]
@@ -200,7 +215,12 @@ def legal_tilings(
         for instruction, extra in waste.items()
         if extra > limit
     ]
-    sketches = (s for instruction in instructions for s in _sketches(gemm, device, instruction, limit))
+    sketches = (
+        each
+        for instruction, repack in itertools.product(instructions, (0, 1) if gemm.repacking else (0,))
+        for sketch in _sketches(gemm, device, instruction, repack, limit)
+        for each in (sketch, *_splits(gemm, device, sketch))
+    )
     tilings = [
         sketch.with_knobs([values[0] for values in choices])
         for sketch in sketches
@@ -226,22 +246,37 @@ def _why_not(gemm: Gemm, device: Device, instructions: Sequence[Instruction]) ->
     return ""
 
 
-def _sketches(gemm: Gemm, device: Device, instruction: Instruction, limit: float) -> Iterator[MatrixTiling]:
+def _sketches(
+    given: Gemm, device: Device, instruction: Instruction, repack: int, limit: float
+) -> Iterator[MatrixTiling]:
+    gemm = given.repacked if repack else given
     deepest = MAX_STEP_BYTES // size_of(instruction.stored_dtype)
     for block in itertools.product(
         powers_of_two(instruction.m, MAX_BLOCK_SIDE, gemm.size("m")),
         powers_of_two(instruction.n, MAX_BLOCK_SIDE, gemm.size("n")),
         powers_of_two(instruction.depth, deepest, gemm.size("k")),
     ):
-        if gemm.extra_work(dict(zip("mnk", block, strict=True))) > limit:
+        if (1 + gemm.extra_work(dict(zip("mnk", block, strict=True)))) * gemm.macs / given.macs - 1 > limit:
             continue
         for warp in _warp_tiles(block[:2], instruction):
-            sketch = MatrixTiling(instruction=instruction, block=block, warp=warp)
+            sketch = MatrixTiling(instruction=instruction, block=block, warp=warp, repack=repack)
             fits = sketch.warps * device.warp_size <= device.threads_per_block
             fits &= sketch.accumulator_registers(device) <= MAX_ACCUMULATOR_REGISTERS
             fits &= not device.is_cpu or sketch.multiplies <= MAX_EMULATED_MULTIPLIES
             if fits and sketch.sums_bytes <= MAX_SUMS_BYTES and _fragments_are_aligned(gemm, sketch):
                 yield sketch
+
+
+def _splits(gemm: Gemm, device: Device, sketch: MatrixTiling) -> list[MatrixTiling]:
+    """For a sketch that leaves SMs idle: the most shares that divide its steps and do not overfill the chip."""
+    run, sms = sketch.as_run(gemm), device.chip.sms
+    blocks = math.prod(run.tiles(axis, sketch.block_tile.get(axis, 1)) for axis in "gmn")
+    steps, rest = divmod(run.size("k"), sketch.block[2])
+    if rest or blocks >= sms or gemm.missing or any(map(gemm.is_symbolic, "gmn")):
+        return []
+    most = min(MAX_SPLIT, steps // LEAST_STEPS_OF_A_SHARE, 2 * sms // blocks)
+    counts = [count for count in range(2, most + 1) if steps % count == 0]
+    return [replace(sketch, split=count) for count in counts[-SPLITS_TRIED:]]
 
 
 @functools.cache

@@ -24,6 +24,7 @@ from tir_conv.rules import (
     normal_form,
     plain,
     refusals,
+    repacking,
     texel_analysis,
     texture,
     texture_tilings,
@@ -114,6 +115,7 @@ def examine(
     if isinstance(device, AdrenoDevice):
         gemm, tilings, declined = _on_textures(sch.mod[sch.func_working_on], gemm, accesses, device)
     else:
+        gemm = replace(gemm, repacking=repacking.find(gemm, accesses))
         tilings, declined = matrix_tilings.legal_tilings(gemm, device, max_extra_flops)
     if tilings:
         units = "textures" if gemm.texels else "the matrix units"
@@ -176,7 +178,8 @@ def _parse(sketch: str) -> Tiling:
         return DirectTiling(**sizes)
     if (instruction := catalog.named(name)) is None:
         raise DatabaseError(f"a record uses the instruction {name!r}, which this version of tir_conv lacks")
-    return MatrixTiling(instruction=instruction, **sizes)
+    counts = {key: sizes.pop(key)[0] for key in ("split", "repack") if key in sizes}
+    return MatrixTiling(instruction=instruction, **sizes, **counts)
 
 
 def _give_each_its_own_inputs(sch: Schedule, blocks: Sequence[SBlockRV]) -> None:

@@ -54,6 +54,10 @@ class Tiling(ABC):
     def choices(self, gemm: Gemm, device: Device) -> Sequence[Sequence[int]]:
         """The legal values of each knob, the likeliest to be best first."""
 
+    def as_run(self, gemm: Gemm) -> Gemm:
+        """What its main kernel computes."""
+        return gemm
+
     def extra_work(self, gemm: Gemm) -> float:
         return gemm.extra_work(self.block_tile, self.skips_missing_taps)
 

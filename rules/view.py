@@ -47,7 +47,7 @@ class View:
         gemm = self.gemm
 
         def rank(axis: str) -> tuple[bool, int]:
-            return any(part.is_symbolic for part in gemm.parts[axis]), gemm.size(axis) * (axis != "g")
+            return gemm.is_symbolic(axis), gemm.size(axis) * (axis != "g")
 
         return "".join(sorted(self.only("gmn"), key=rank, reverse=True))
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tvm import s_tir, tirx
 from tvm.s_tir import Schedule
@@ -14,21 +13,12 @@ from tir_conv.devices.adreno import LANES
 from tir_conv.dtypes import size_of
 from tir_conv.errors import ScheduleError
 from tir_conv.rules import fusion, plain
+from tir_conv.rules.gemm import SideKernel
 from tir_conv.rules.view import unroll
 
 # Where an image has its pixels innermost, a warp takes this many channels of neighbouring tiles. That
 # fills sectors both of the image and of the transformed tensor.
 CHANNELS_TOGETHER = 8
-
-
-@dataclass(frozen=True)
-class Transform:
-    """In plain numbers, for the cost model."""
-
-    name: str
-    threads: int
-    accesses: int  # of one thread, to global memory
-    bytes: int
 
 
 def is_transform(block: s_tir.SBlock) -> bool:
@@ -45,7 +35,7 @@ def find(sch: Schedule) -> list[SBlockRV]:
     return [block for block in sch.get_child_blocks(sch.get_sblock("root")) if is_transform(sch.get(block))]
 
 
-def describe(sch: Schedule, last: SBlockRV, batch: int) -> Transform:
+def describe(sch: Schedule, last: SBlockRV, batch: int) -> SideKernel:
     gather, block = sch.get(_earlier(sch, last)[0]), sch.get(last)
     threads = math.prod(
         -(-size // tile) for size, tile in zip(_extents(block, batch), _tile(block), strict=True)
@@ -53,7 +43,7 @@ def describe(sch: Schedule, last: SBlockRV, batch: int) -> Transform:
     loads, stores = math.prod(_extents(gather, batch)), math.prod(_extents(block, batch))
     source = gather.reads[0].source
     moved = loads * size_of(str(source.dtype)) + stores * size_of(str(block.body.buffer.dtype))
-    return Transform(block.name_hint, threads, (loads + stores) // threads, moved)
+    return SideKernel(block.name_hint, threads, (loads + stores) // threads, moved)
 
 
 def apply(sch: Schedule, last: SBlockRV, threads_per_block: int) -> None:

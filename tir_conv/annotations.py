@@ -17,7 +17,7 @@ NO_RULE_NAME = "None"
 TRANSFORM_TILE = "tir_conv.transform_tile"
 TRANSFORM_CHANNEL = "tir_conv.transform_channel"
 
-# On a transform's thread loop, and TVM's own: its loops are unrolled in the source, so a matrix's rows fold.
+# On a side kernel's thread loop, and TVM's own: its loops are unrolled in the source, so constants fold.
 EXPANDED = "pragma_unroll_explicit"
 
 # On a function: the FLOPS to report for it, under TVM's own key, and those of one image.

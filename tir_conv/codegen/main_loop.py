@@ -1,161 +1,159 @@
 """Turns the main loop into a software pipeline with one barrier a step.
 
-    start the copies of the first steps
+    start the copies of the first steps; wait for the very first; barrier; load its first fragments
     for each step:
-        wait for this step's copies; barrier
         start the copies of the step that is `stages - 1` ahead
-        multiply this step's tiles
-        finish the copies that went through registers
+        for each slab but the last: load the next slab's fragments, and multiply this one's
+        finish the copies that went through registers; wait for the next step's; barrier
+        load the next step's first fragments, and multiply the last slab's
 
-The one barrier both publishes this step's tiles and frees the slot that the last step read. TVM's own
+The one barrier both publishes the next step's tiles and frees the slot that this step read. TVM's own
 pipeliner needs two, and emits `cp.async` only under a `PassContext` option.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tvm import tirx
 
 from tir_conv import annotations, tir
 from tir_conv.codegen import cuda_copies
+from tir_conv.codegen.operand_copies import Copy, is_copy
 from tir_conv.codegen.shared_tiles import Rings
+from tir_conv.codegen.slabs import Slabs
 
 
 def pipeline_main_loops(body: tirx.Stmt, has_async_copy: bool, has_one_ring: bool) -> tirx.Stmt:
     """Where memory has types, each operand needs a ring of its own to keep its own vectors."""
-    threads = [axis.var for axis in tir.find(body, tirx.IterVar) if axis.thread_tag.startswith("threadIdx")]
+    bindings = [each for each in tir.find(body, tirx.AttrStmt) if each.attr_key == "thread_extent"]
 
     def pipeline(loop: tirx.For) -> tirx.Stmt:
-        is_main = annotations.STAGES in loop.annotations
-        return _MainLoop(loop, threads, has_async_copy, has_one_ring).build() if is_main else loop
+        if annotations.STAGES not in loop.annotations:
+            return loop
+        around = [each for each in bindings if tir.uses(each, loop.loop_var)]
+        threads = {each.node.var: int(each.value) for each in around if "threadIdx" in each.node.thread_tag}
+        return _MainLoop(loop, threads, has_async_copy, has_one_ring).build()
 
     return tir.rewrite(body, tirx.For, pipeline)
 
 
-class _Copy:
-    """One operand's way into shared memory, in two halves with the multiplication between them."""
-
-    def __init__(self, loop: tirx.For, has_async_copy: bool) -> None:
-        self._loop = loop
-        self._store = tir.find(loop, tirx.BufferStore)[-1]
-        self.tile, self.row = self._store.buffer, int(loop.annotations[annotations.SHARED_COPY])
-        self.taps_per_step = int(loop.annotations.get(annotations.TAPS_PER_STEP, 0))
-        self.is_async = has_async_copy and cuda_copies.can_be_async(self._store)
-        width = tir.lanes(self._store.indices[0])
-        self.held = tir.registers("in_flight", int(loop.extent) * width, str(self.tile.dtype))
-        self._held_at = [tir.ramp(loop.loop_var * width, width)]
-
-    def start(self, rings: Rings, step: tirx.Expr) -> tirx.Stmt:
-        if self.is_async:
-            new = cuda_copies.start_async(rings.at_step(self._store, step))
-        else:
-            new = tirx.BufferStore(self.held, self._store.value, self._held_at)
-
-        def swap(store: tirx.BufferStore) -> tirx.Stmt:
-            return new if store.buffer.same_as(self.tile) else store
-
-        return self._each_turn(tir.rewrite(self._loop.body, tirx.BufferStore, swap))
-
-    def finish(self, rings: Rings, step: tirx.Expr) -> tirx.Stmt:
-        store = tirx.BufferStore(self.tile, tirx.BufferLoad(self.held, self._held_at), self._store.indices)
-        body = rings.at_step(store, step)
-        if isinstance(self._loop.body, tirx.IfThenElse):  # the tile has fewer vectors than there are threads
-            body = tirx.IfThenElse(self._loop.body.condition, body, None)
-        return self._each_turn(body)
-
-    def first_guard(self, threads: Sequence[tirx.Var]) -> tirx.Expr:
-        """That of the tile's first element."""
-        copy = tir.as_copy(self._store.value)
-        guard = tirx.all(*copy[1]) if copy and copy[1] else tirx.const(True, "bool")
-        return tir.substitute(guard, dict.fromkeys([self._loop.loop_var, *threads], 0))
-
-    def _each_turn(self, body: tirx.Stmt) -> tirx.Stmt:
-        return tir.loop(self._loop.loop_var, self._loop.extent, body, tirx.ForKind.UNROLLED)
-
-
 class _MainLoop:
     def __init__(
-        self, loop: tirx.For, threads: Sequence[tirx.Var], has_async_copy: bool, has_one_ring: bool
+        self, loop: tirx.For, threads: Mapping[tirx.Var, int], has_async_copy: bool, has_one_ring: bool
     ) -> None:
         self._threads = threads
         self._step, self._steps = loop.loop_var, int(loop.extent)
         self._stages = int(loop.annotations[annotations.STAGES])
         statements = tir.statements_of(loop.body)
-        self._copies = [_Copy(statement, has_async_copy) for statement in statements if _is_copy(statement)]
+        self._copies = [Copy(statement, has_async_copy) for statement in statements if is_copy(statement)]
         self._through_registers = [copy for copy in self._copies if not copy.is_async]
+        self._sparse = next((copy for copy in self._copies if copy.taps_per_step), None)
         self._rings = Rings({copy.tile: copy.row for copy in self._copies}, self._stages, has_one_ring)
-        rest = [statement for statement in statements if not _is_copy(statement)]
+        rest = [statement for statement in statements if not is_copy(statement)]
         rest = [s for s in rest if not (isinstance(s, tirx.AllocBuffer) and self._rings.replaces(s.buffer))]
-        self._multiply = self._rings.at_step(tir.sequence(rest), self._step)
+        self._multiply = tir.sequence(rest)
+        # A step that is skipped could not load the next one's fragments.
+        is_plain = self._sparse or self._stages == 1
+        self._slabs = None if is_plain else Slabs.of(self._multiply, self._rings)
+        # Counters, since `step % stages` costs a multiplication for every address.
+        self._slots = tir.registers("slots", 2, tir.dtype_of(self._step))
+        self._read, self._written = self._slots[0], self._slots[1]
 
     def build(self) -> tirx.Stmt:
-        loop = self._pipelined() if self._stages > 1 else self._unpipelined()
+        masks = [s for copy in self._copies for s in copy.hoist_guards(self._step, self._steps, self._threads)]
         buffers = [*self._rings.buffers, *(copy.held for copy in self._through_registers)]
+        if self._stages == 1:
+            loop = self._unpipelined()
+        else:
+            loop = [*self._fill(), *self._turns(), _barrier()]  # the sums are about to reuse the ring
+            buffers += [self._slots, *(self._slabs.buffers if self._slabs else ())]
         # The attribute keeps TVM from adding barriers of its own.
         body = tirx.AttrStmt(0, "hand_threaded", 0, tir.sequence(loop))
-        return tir.sequence([*map(tirx.AllocBuffer, buffers), body])
+        return tir.sequence([*map(tirx.AllocBuffer, buffers), *masks, body])
 
-    def _pipelined(self) -> list[tirx.Stmt]:
-        early = tirx.Var("early_step", self._step.ty)
-        ahead = self._step + (self._stages - 1)
-
-        def if_ahead_exists(statements: Sequence[tirx.Stmt]) -> list[tirx.Stmt]:
-            return (
-                [tirx.IfThenElse(ahead < self._steps, tir.sequence(statements), None)] if statements else []
-            )
-
-        fill = [*self._start(early), *self._if_async(cuda_copies.commit()), *self._finish(early)]
-        body = [
-            *self._if_async(cuda_copies.wait(self._stages - 2)),
-            _barrier(),
-            *if_ahead_exists(self._start(ahead)),
-            *self._if_async(cuda_copies.commit()),  # even an empty group, so that the wait counts the same
-            *self._unless_empty(self._step, [self._multiply]),
-            *if_ahead_exists(self._finish(ahead)),
-        ]
+    def _fill(self) -> list[tirx.Stmt]:
+        early, zero = tirx.Var("early_step", self._step.ty), tir.like(self._step, 0)
+        copies = [*self._start(early, early), *self._commit(), *self._finish(early, early)]
         return [
-            tir.loop(early, self._stages - 1, tir.sequence(fill), tirx.ForKind.UNROLLED),
-            tir.loop(self._step, self._steps, tir.sequence(body)),
-            _barrier(),  # the sums are about to reuse the ring's memory
+            tir.loop(early, self._stages - 1, tir.sequence(copies), tirx.ForKind.UNROLLED),
+            tirx.BufferStore(self._slots, zero, [0]),
+            tirx.BufferStore(self._slots, zero + (self._stages - 1), [1]),
+            *([*self._publish(), self._slabs.load(0, zero)] if self._slabs else []),
         ]
+
+    def _turns(self) -> list[tirx.Stmt]:
+        """Asynchronous copies mix with the products only if no branch is around them.
+
+        So the last steps, which copy nothing, get a loop of their own.
+        """
+        step, last = self._step, tirx.Var("last_step", self._step.ty)
+        ahead, copying = step + (self._stages - 1), self._steps - (self._stages - 1)
+        start, finish = self._start(ahead, self._written), self._finish(ahead, self._written)
+        if self._through_registers:
+            start, finish = (_only_if(step < copying, each) for each in (start, finish))
+            return [_rolled(step, self._steps, self._turn(step, start, finish))]
+        return [
+            _rolled(step, copying, self._turn(step, start, [])),
+            _rolled(last, self._stages - 1, self._turn(last + copying, [], [])),
+        ]
+
+    def _turn(self, step: tirx.Expr, start: list[tirx.Stmt], finish: list[tirx.Stmt]) -> tirx.Stmt:
+        start = [*start, *self._commit()]  # even an empty group, so that each wait counts the same
+        if (slabs := self._slabs) is None:
+            multiply = self._unless_empty(step, [tir.renew(self._rings.in_slot(self._multiply, self._read))])
+            return tir.sequence([*self._publish(), *start, *multiply, *finish, *self._advance()])
+        body = []
+        for slab in range(slabs.count - 1):
+            body += [slabs.load(slab + 1, self._read), *(start if slab == 0 else ()), slabs.multiply(slab)]
+        body += [*finish, *self._publish(), *self._advance(), slabs.load(0, self._read)]
+        return tir.sequence([*body, slabs.multiply(slabs.count - 1)])
+
+    def _publish(self) -> list[tirx.Stmt]:
+        return [*self._if_async(cuda_copies.wait(max(0, self._stages - 2))), _barrier()]
+
+    def _advance(self) -> list[tirx.Stmt]:
+        following = tirx.Select(self._read == self._stages - 1, tir.like(self._step, 0), self._read + 1)
+        return [tirx.BufferStore(self._slots, self._read, [1]), tirx.BufferStore(self._slots, following, [0])]
 
     def _unpipelined(self) -> list[tirx.Stmt]:
-        body = [
-            *self._start(self._step),
-            *self._if_async(cuda_copies.commit()),
-            *self._finish(self._step),
-            *self._if_async(cuda_copies.wait(0)),
-            _barrier(),
-            *self._unless_empty(self._step, [self._multiply]),
-            _barrier(),
-        ]
-        return [tir.loop(self._step, self._steps, tir.sequence(body))]
+        step, slot = self._step, tir.like(self._step, 0)
+        copies = [*self._start(step, slot), *self._commit(), *self._finish(step, slot)]
+        multiply = self._unless_empty(step, [self._rings.in_slot(self._multiply, slot)])
+        return [_rolled(step, self._steps, tir.sequence([*copies, *self._publish(), *multiply, _barrier()]))]
 
-    def _start(self, step: tirx.Expr) -> list[tirx.Stmt]:
-        starts = [copy.start(self._rings, self._step) for copy in self._copies]
+    def _start(self, step: tirx.Expr, slot: tirx.Expr) -> list[tirx.Stmt]:
+        starts = [copy.start(self._rings, slot) for copy in self._copies]
         return self._unless_empty(step, [tir.renew(tir.substitute(s, {self._step: step})) for s in starts])
 
-    def _finish(self, step: tirx.Expr) -> list[tirx.Stmt]:
-        finishes = [tir.renew(copy.finish(self._rings, step)) for copy in self._through_registers]
+    def _finish(self, step: tirx.Expr, slot: tirx.Expr) -> list[tirx.Stmt]:
+        finishes = [tir.renew(copy.finish(self._rings, slot)) for copy in self._through_registers]
         return self._unless_empty(step, finishes)
 
     def _unless_empty(self, step: tirx.Expr, statements: list[tirx.Stmt]) -> list[tirx.Stmt]:
         """A step that lies within taps which this block's phase lacks costs only its barrier."""
-        sparse = next((copy for copy in self._copies if copy.taps_per_step), None)
-        if sparse is None or not statements:
+        if self._sparse is None:
             return statements
-        guard = sparse.first_guard(self._threads)
+        guard = self._sparse.first_guard(self._threads)
         has_work = tir.substitute(guard, {self._step: step})
-        if sparse.taps_per_step == 2:
+        if self._sparse.taps_per_step == 2:
             next_has_work = tirx.all(step + 1 < self._steps, tir.substitute(guard, {self._step: step + 1}))
             has_work = tirx.any(has_work, next_has_work)
-        return [tirx.IfThenElse(has_work, tir.sequence(statements), None)]
+        return _only_if(has_work, statements)
+
+    def _commit(self) -> list[tirx.Stmt]:
+        return self._if_async(cuda_copies.commit())
 
     def _if_async(self, statement: tirx.Stmt) -> list[tirx.Stmt]:
         return [statement] if any(copy.is_async for copy in self._copies) else []
 
 
-def _is_copy(statement: tirx.Stmt) -> bool:
-    return isinstance(statement, tirx.For) and annotations.SHARED_COPY in statement.annotations
+def _rolled(step: tirx.Var, steps: int, body: tirx.Stmt) -> tirx.For:
+    """NVRTC would unroll a dozen steps of a large tile, far past the instruction cache."""
+    bounds = tir.like(step, 0), tir.like(step, steps)
+    return tirx.For(step, *bounds, tirx.ForKind.SERIAL, body, annotations={"disable_unroll": True})
+
+
+def _only_if(condition: tirx.Expr, statements: Sequence[tirx.Stmt]) -> list[tirx.Stmt]:
+    return [tirx.IfThenElse(condition, tir.sequence(statements), None)] if statements else []
 
 
 def _barrier() -> tirx.Stmt:

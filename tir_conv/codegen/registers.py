@@ -1,4 +1,4 @@
-"""Simplifies the indices of a Winograd transform's registers.
+"""Simplifies the indices of a side kernel's registers.
 
 Compaction leaves `(block * 128 + thread) // 128 - block` in them, and flattening divides by that zero.
 """
@@ -9,25 +9,24 @@ from tir_conv import annotations, tir
 
 
 def simplify_indices(body: tirx.Stmt) -> tirx.Stmt:
-    def change(loop: tirx.For) -> tirx.Stmt:
-        return _simplified(loop) if annotations.EXPANDED in loop.annotations else loop
+    def change(blocks: tirx.For) -> tirx.Stmt:
+        is_side = isinstance(blocks.body, tirx.For) and annotations.EXPANDED in blocks.body.annotations
+        return _as_first_thread(blocks) if is_side else blocks
 
     return tir.rewrite(body, tirx.For, change)
 
 
-def _simplified(thread: tirx.For) -> tirx.Stmt:
-    analyzer = sym.Analyzer()
-    for loop in tir.find(thread, tirx.For):
-        analyzer.bind(loop.loop_var, ir.Range.from_min_extent(loop.min, loop.extent))
+def _as_first_thread(blocks: tirx.For) -> tirx.Stmt:
+    """Every thread lays its registers out alike."""
+    analyzer, first = sym.Analyzer(), {blocks.loop_var: 0, blocks.body.loop_var: 0}
 
     def change(access: ir.TensorLoad | tirx.BufferStore) -> ir.TensorLoad | tirx.BufferStore:
         buffer = access.source if isinstance(access, ir.TensorLoad) else access.buffer
         if buffer.scope() != "local":
             return access
-        pairs = zip(access.indices, buffer.shape, strict=True)
-        indices = [tir.like(i, 0) if tir.is_constant(n, 1) else analyzer.simplify(i) for i, n in pairs]
+        indices = [analyzer.simplify(tir.substitute(index, first)) for index in access.indices]
         if isinstance(access, ir.TensorLoad):
             return tirx.BufferLoad(buffer, indices)
         return tirx.BufferStore(buffer, access.value, indices)
 
-    return tir.rewrite(thread, (ir.TensorLoad, tirx.BufferStore), change)
+    return tir.rewrite(blocks, (ir.TensorLoad, tirx.BufferStore), change)

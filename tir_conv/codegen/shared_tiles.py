@@ -21,7 +21,7 @@ class Rings:
     """
 
     def __init__(self, rows: Mapping[tirx.Buffer, int], stages: int, is_one: bool) -> None:
-        self._rows, self._stages = rows, stages
+        self._rows = rows
         self._places: dict[tirx.Buffer, tuple[tirx.Buffer, int, int]] = {}  # ring, slot size, start in a slot
         self.buffers: list[tirx.Buffer] = []
         for tiles in [list(rows)] if is_one else [[tile] for tile in rows]:
@@ -33,14 +33,14 @@ class Rings:
     def replaces(self, buffer: tirx.Buffer) -> bool:
         return buffer in self._rows
 
-    def at_step(self, node: Any, step: tirx.Expr) -> Any:
-        """`node` with its accesses to the tiles sent to the slot of that step."""
+    def in_slot(self, node: Any, slot: tirx.Expr) -> Any:
+        """`node` with its accesses to the tiles sent to that slot."""
 
         def index(tile: tirx.Buffer, old: tirx.Expr) -> tirx.Expr:
             if isinstance(old, tirx.Ramp):
                 return tirx.Ramp(index(tile, old.base), old.stride, old.lanes)
-            _, slot, start = self._places[tile]
-            return step % self._stages * slot + start + self._swizzle(tile, old)
+            _, size, start = self._places[tile]
+            return slot * size + start + self._swizzle(tile, old)
 
         def ring(tile: tirx.Buffer) -> tirx.Buffer:
             return self._places[tile][0]

@@ -9,10 +9,9 @@ import math
 from tir_conv.devices import Device
 from tir_conv.intrinsics.instruction import ROLES
 from tir_conv.rules.direct_tilings import DirectTiling
-from tir_conv.rules.gemm import Gemm
+from tir_conv.rules.gemm import Gemm, SideKernel
 from tir_conv.rules.matrix_tilings import MatrixTiling
 from tir_conv.rules.tiling import Tiling
-from tir_conv.rules.winograd import Transform
 
 DISPATCH_SECONDS = 3e-5
 CLOCKS_PER_MAC = {"float16": 2.3, "float32": 0.75, "int32": 0.4, "uint32": 0.4}  # by accumulator
@@ -30,8 +29,8 @@ def estimate(gemm: Gemm, device: Device, tiling: Tiling) -> float:
     return DISPATCH_SECONDS + -(-blocks // device.chip.sms) * clocks / device.chip.clock_ghz * 1e-9
 
 
-def estimate_transform(transform: Transform, device: Device) -> float:
-    clocks = transform.threads / device.warp_size * transform.accesses * CLOCKS_PER_COPY
+def estimate_side_kernel(kernel: SideKernel, device: Device) -> float:
+    clocks = kernel.threads / device.warp_size * kernel.accesses * CLOCKS_PER_COPY
     return DISPATCH_SECONDS + clocks / device.chip.sms / device.chip.clock_ghz * 1e-9
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from tir_conv.devices import Device
 from tir_conv.rules.problem import Convolution, Problem
 from tir_conv.rules.tiling import Tiling
-from tir_conv.tuning.cost import estimate, estimate_transform
+from tir_conv.tuning.cost import estimate, estimate_side_kernel
 
 Choice = tuple[Tiling, ...]  # one tiling for each convolution of a function
 
@@ -24,7 +24,7 @@ def estimate_choice(problem: Problem, choice: Choice, registers: int | None = No
     pairs = zip(problem.convolutions, choice, strict=True)
     known = registers if len(choice) == 1 and not problem.transforms else None
     products = sum(estimate(conv.gemm, problem.device, tiling, known) for conv, tiling in pairs)
-    return products + sum(estimate_transform(each, problem.device) for each in problem.transforms)
+    return products + sum(estimate_side_kernel(each, problem.device) for each in problem.transforms)
 
 
 def ranked(conv: Convolution, device: Device) -> list[tuple[float, Tiling]]:

@@ -11,7 +11,6 @@ from tir_conv.dtypes import size_of
 from tir_conv.rules.gemm import Gemm
 from tir_conv.rules.texels import Texels
 from tir_conv.rules.texture_tilings import TextureTiling, texels_of
-from tir_conv.tuning.overlap import overlap
 
 LAUNCH_SECONDS = 1e-5
 TEXTURE_BYTES_PER_CLOCK = 64  # from one core's texture unit: eight fp16 texels, or four of fp32
@@ -19,6 +18,7 @@ L2_BYTES_PER_CLOCK = 32  # to one core
 READ_LATENCY = 200  # clocks
 READ_INSTRUCTIONS = 3  # the read and its coordinates
 LOOP_INSTRUCTIONS = 4
+UNHIDDEN = 0.15  # the share of the other resources' time that the busiest one does not hide
 INTERLEAVED = 1.5  # more cache lines, where other channels lie between a row's neighbouring texels
 BUFFER_READ = 2.0  # times a texture's, since it misses the first cache and checks its own bounds
 
@@ -32,10 +32,10 @@ def estimate(gemm: Gemm, device: Device, tiling: TextureTiling) -> float:
     busy, alone = _turn(gemm, device, tiling, waves)
     # Waves hide each other's latency, so a turn takes what its busiest unit needs or else one wave's wait.
     rounds, rest = divmod(per_core, resident)
-    turn = rounds * overlap(resident * busy, alone) + (overlap(rest * busy, alone) if rest else 0)
+    turn = rounds * _overlap(resident * busy, alone) + (_overlap(rest * busy, alone) if rest else 0)
     clocks = tiling.steps(gemm) / tiling.stages * turn
     traffic = gemm.output.bytes + sum(operand.bytes for operand in gemm.operands.values())
-    nanoseconds = overlap(clocks / chip.clock_ghz, traffic / chip.memory_gb_per_s)
+    nanoseconds = _overlap(clocks / chip.clock_ghz, traffic / chip.memory_gb_per_s)
     return LAUNCH_SECONDS + nanoseconds * 1e-9 + _packing(gemm, device, tiling)
 
 
@@ -60,7 +60,7 @@ def _turn(gemm: Gemm, device: Device, tiling: TextureTiling, waves: int) -> tupl
     macs = tiling.macs_per_step(texels) * size_of(gemm.accumulator) / 4  # fp16 runs at twice the rate
     instructions = macs + sum(reads) * READ_INSTRUCTIONS + LOOP_INSTRUCTIONS / tiling.stages
     lanes = device.chip.architecture.fp32_lanes
-    busy = overlap(
+    busy = _overlap(
         threads * instructions / lanes,
         threads * fetched / TEXTURE_BYTES_PER_CLOCK,
         _distinct_bytes(texels, tiling, texel_bytes) / L2_BYTES_PER_CLOCK,
@@ -82,3 +82,7 @@ def _packing(gemm: Gemm, device: Device, tiling: TextureTiling) -> float:
         if tensor.cut is not None and scope != BUFFER and not tensor.is_transformed:
             seconds += LAUNCH_SECONDS + 2 * gemm.operands[role].bytes / device.chip.memory_gb_per_s * 1e-9
     return seconds
+
+
+def _overlap(*times: float) -> float:
+    return max(times) + UNHIDDEN * (sum(times) - max(times))

@@ -1,0 +1,173 @@
+"""Scores the cost model on a CSV of measured times, beside a trivial baseline.
+
+A row has batch, height, width, in_channels, out_channels, kernel_h, kernel_w, padding, stride, out_dtype,
+accumulator, block_m, block_n, block_k, stages, warps_m, warps_n, warps_k, mma_m, mma_n, mma_k, load_width and
+runtime_ms, and may have split and repack. The layers are fp16 in NHWC.
+"""
+
+import argparse
+import csv
+import functools
+import itertools
+import math
+import statistics
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import tir_conv as tc
+from tir_conv import targets
+from tir_conv.devices import Device
+from tir_conv.intrinsics import catalog
+from tir_conv.rules.gemm import Gemm
+from tir_conv.rules.matrix_tilings import MatrixTiling
+from tir_conv.rules.problem import Problem
+from tir_conv.tuning import cost, functions
+
+APART = 1.1  # closer pairs are within a measurement's noise
+DTYPES = {"f16": "float16", "f32": "float32"}
+
+
+@dataclass(frozen=True)
+class Row:
+    conv: tc.Conv2d
+    gemm: Gemm
+    tiling: MatrixTiling
+    seconds: float
+
+
+def read(path: Path, device: Device) -> list[Row]:
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        lines = list(csv.DictReader(file))
+    rows = []
+    for number, line in enumerate(lines, 2):
+        try:
+            rows.append(_row(line, device))
+        except KeyError as error:
+            sys.exit(f"{path}, line {number}: it lacks the column or type {error}")
+        except (ValueError, TypeError, ZeroDivisionError) as error:
+            sys.exit(f"{path}, line {number}: {error}")
+    return rows or sys.exit(f"{path} has no rows")
+
+
+def _row(line: dict[str, str], device: Device) -> Row:
+    def numbers(*names: str) -> list[int]:
+        return [int(line[name]) for name in names]
+
+    sizes = ("batch", "height", "width", "in_channels", "out_channels", "padding", "stride")
+    conv = tc.Conv2d(
+        **dict(zip(sizes, numbers(*sizes), strict=True)),
+        kernel=numbers("kernel_h", "kernel_w"),
+        weight_layout="OHWI",
+        out_dtype=DTYPES[line["out_dtype"]],
+        accumulator=DTYPES[line["accumulator"]],
+    )
+    name = "mma_m{}n{}k{}_f16_{}".format(*numbers("mma_m", "mma_n", "mma_k"), line["accumulator"])
+    if (instruction := catalog.named(name)) is None:
+        raise ValueError(f"there is no instruction {name}")
+    m, n, k, down, across, deep, stages, width = numbers(
+        "block_m", "block_n", "block_k", "warps_m", "warps_n", "warps_k", "stages", "load_width"
+    )
+    if not (seconds := float(line["runtime_ms"]) / 1e3) > 0:
+        raise ValueError("runtime_ms must be more than 0")
+    gemm = _gemm(conv, device)
+    tiling = MatrixTiling(
+        instruction=instruction,
+        block=(m, n, k),
+        warp=(m // down, n // (across * deep)),  # our warps never share out k, so these take columns instead
+        stages=stages,
+        vectors=(width, width, gemm.output.widths["n"]),
+        **{key: int(line[key]) for key in ("split", "repack") if key in line},
+    )
+    return Row(conv, gemm, tiling, seconds)
+
+
+@functools.cache
+def _gemm(conv: tc.Conv2d, device: Device) -> Gemm:
+    return Problem(functions.workload(conv.prim_func()), device, math.inf).convolutions[0].gemm
+
+
+def estimates(rows: Sequence[Row], device: Device, constants: cost.Constants = cost.FITTED) -> np.ndarray:
+    return np.array([cost.estimate(row.gemm, device, row.tiling, constants=constants) for row in rows])
+
+
+def baseline(rows: Sequence[Row], device: Device) -> np.ndarray:
+    """The padded multiply-adds at the chip's peak, or every tensor once through memory if that is slower."""
+    chip, times = device.chip, []
+    for row in rows:
+        rate = chip.fp32_accumulate_rate if row.gemm.accumulator == "float32" else 1
+        macs = row.gemm.macs * (1 + row.tiling.extra_work(row.gemm))
+        moved = row.gemm.output.bytes + sum(each.bytes for each in row.gemm.operands.values())
+        times.append(max(macs / (chip.sms * chip.matrix_macs * rate * chip.clock_ghz), moved / chip.memory_gb_per_s))
+    return np.array(times) * 1e-9
+
+
+def ordered(measured: Sequence[float], estimated: Sequence[float]) -> tuple[float, int]:
+    """Of the pairs that are far enough apart, how many are in the right order. A tie counts half."""
+    pairs = itertools.combinations(sorted(zip(measured, estimated, strict=True)), 2)
+    marks = [(1 + np.sign(slow[1] - fast[1])) / 2 for fast, slow in pairs if slow[0] > APART * fast[0]]
+    return float(sum(marks)), len(marks)
+
+
+def fit(rows: Sequence[Row], device: Device) -> cost.Constants:
+    """From a start that owes nothing to any data, so that a shape which is left out stays out."""
+    from scipy.optimize import least_squares
+
+    measured, start = np.log([row.seconds for row in rows]), np.log([3, 1, 2, 2, 0.9])
+
+    def errors(logs: np.ndarray) -> np.ndarray:
+        return np.log(estimates(rows, device, cost.Constants(*np.exp(logs)))) - measured
+
+    bounds = np.log([1, 0.5, 0.5, 0.1, 0.3]), np.log([16, 8, 16, 100, 1])
+    return cost.Constants(*np.exp(least_squares(errors, start, bounds=bounds, loss="soft_l1", f_scale=0.1).x).tolist())
+
+
+def left_out(rows: Sequence[Row], device: Device) -> np.ndarray:
+    """Each shape's estimates, under constants that were fitted to the other shapes."""
+    result = np.zeros(len(rows))
+    for conv in dict.fromkeys(row.conv for row in rows):
+        constants = fit([row for row in rows if row.conv != conv], device)
+        result = np.where([row.conv == conv for row in rows], estimates(rows, device, constants), result)
+    return result
+
+
+def report(rows: Sequence[Row], device: Device, models: dict[str, Callable[..., np.ndarray]]) -> None:
+    measured = np.array([row.seconds for row in rows])
+    columns = {name: model(rows, device) for name, model in models.items()}
+    print(f"{'pairs in the right order':<34}" + "".join(f"{name:>12}" for name in columns))
+    totals = np.zeros((len(columns), 2))
+    for conv in dict.fromkeys(row.conv for row in rows):
+        own = [row.conv == conv for row in rows]
+        totals += (scores := [ordered(measured[own], each[own]) for each in columns.values()])
+        name = f"{conv.batch}x{conv.height}x{conv.width} {conv.in_channels}>{conv.out_channels}"
+        print(f"{f'{name} k{conv.kernel[0]} s{conv.stride[0]}':<34}" + "".join(map(_share, scores)))
+    print(f"{'all shapes':<34}" + "".join(map(_share, totals)))
+    errors = [statistics.median(abs(each / measured - 1)) for each in columns.values()]
+    print(f"{'median absolute error':<34}" + "".join(f"{error:>12.1%}" for error in errors))
+
+
+def _share(score: Sequence[float]) -> str:
+    return f"{score[0] / score[1]:>12.1%}" if score[1] else f"{'no pairs':>12}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--target", default="nvidia/geforce-rtx-3070", help="what the times were measured on")
+    parser.add_argument("--fit", action="store_true", help="also refit, leaving out one shape at a time")
+    options = parser.parse_args()
+    tc.register()
+    try:
+        rows = read(options.file, device := targets.device_of(options.target))
+    except (OSError, UnicodeError, tc.Error) as error:
+        sys.exit(str(error))
+    report(rows, device, {"baseline": baseline, "model": estimates} | ({"left out": left_out} if options.fit else {}))
+    if options.fit:
+        print("fitted to every shape:", fit(rows, device))
+
+
+if __name__ == "__main__":
+    main()
