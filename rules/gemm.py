@@ -155,7 +155,9 @@ class Gemm:
             operands[role] = replace(old, bytes=size, widths={**widths, "k": along_k}, density=density)
             if role in plan.axes:
                 threads = size // (plan.width * old.element_size)
-                copies.append(SideKernel("a copy with the channels last", threads, plan.width + 1, old.bytes + size))
+                copies.append(
+                    SideKernel("a copy with the channels last", threads, plan.width + 1, old.bytes + size)
+                )
         parts = {**self.parts, "k": (*taps, replace(plan.channel, extent=plan.extent))}
         return replace(self, parts=parts, operands=operands, repacking=None, side_kernels=tuple(copies))
 
@@ -176,7 +178,9 @@ class Gemm:
         shares = Access(self.accumulator, count * outputs * size, widths, {"n": 1.0}, False, 0)
         width = self.output.widths["n"]
         loads = count * -(-width // widths["n"])
-        total = SideKernel("the sum of the shares", outputs // width, loads + 1, shares.bytes + self.output.bytes)
+        total = SideKernel(
+            "the sum of the shares", outputs // width, loads + 1, shares.bytes + self.output.bytes
+        )
         # Of the parts of k, only the innermost matters from here on: it says how long a tap lasts.
         last = self.parts["k"][-1]
         length = math.gcd(last.extent, self.size("k") // count)

@@ -101,6 +101,8 @@ def _write_back_by_warps(
     turn, lane = sch.split(sch.fuse(row, vectors), [None, device.warp_size])
     sch.bind(lane, "threadIdx.x")
     unroll(sch, band, turn)
+    if instruction.can_swizzle:
+        sch.annotate(band, annotations.SUMS_PER_LANE, width)
     return store
 
 

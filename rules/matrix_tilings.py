@@ -100,7 +100,10 @@ class MatrixTiling(Tiling):
         return self.warp[0] * self.warp[1] * self.block[2] // fragment
 
     def shared_tile(self, gemm: Gemm, role: Role) -> SharedTile:
-        side, prefers_outer = ROLES.index(role), self.as_run(gemm).operands[role].prefers(OUTER_AXIS[role], "k")
+        side, prefers_outer = (
+            ROLES.index(role),
+            self.as_run(gemm).operands[role].prefers(OUTER_AXIS[role], "k"),
+        )
         return _shared_tile(
             self.instruction, role, prefers_outer, self.block[side], self.block[2], self.warp[side]
         )
@@ -143,7 +146,9 @@ class MatrixTiling(Tiling):
         total = 24 + self.accumulator_registers(device) + fragments
         for role, width in zip(ROLES, self.vectors, strict=False):
             staged = 0 if self.is_async(gemm, device, role) else -(-width * size // 4)
-            total += self.copies(gemm, device, role) * (2 + staged)
+            # Each row of the first factor, the pixels, has a pointer and a mask. Weights share one.
+            kept = 3 if (role == "b") == gemm.form.b_first else 0
+            total += self.copies(gemm, device, role) * (kept + staged)
         return total
 
     def choices(self, gemm: Gemm, device: Device) -> Sequence[Sequence[int]]:

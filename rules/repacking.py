@@ -22,7 +22,11 @@ WIDE_ENOUGH = 8  # bytes of a load, from which a copy would cost more than it sa
 def find(gemm: Gemm, accesses: Accesses) -> Repacking | None:
     """None if the loads are wide already, or no iterator is plainly the channel of both operands."""
     operands, size = gemm.operands, gemm.operands["a"].element_size
-    if gemm.missing or gemm.size("g") > 1 or not all(each.is_copy and each.widths for each in operands.values()):
+    if (
+        gemm.missing
+        or gemm.size("g") > 1
+        or not all(each.is_copy and each.widths for each in operands.values())
+    ):
         return None
     if all(max(each.widths.values()) * size >= WIDE_ENOUGH for each in operands.values()):
         return None
@@ -37,7 +41,9 @@ def find(gemm: Gemm, accesses: Accesses) -> Repacking | None:
         return is_wide_across or accesses.operands[role].width([channel], size) >= width
 
     axes = {role: axis for role, axis in channels[channel].items() if not is_fine(role)}
-    along_k = [role for role in ROLES if role in axes or accesses.operands[role].width([channel], size) >= width]
+    along_k = [
+        role for role in ROLES if role in axes or accesses.operands[role].width([channel], size) >= width
+    ]
     return Repacking(channel, width, axes, tuple(along_k)) if axes else None
 
 

@@ -40,6 +40,9 @@ SHARED_COPY = "tir_conv.shared_copy"
 # is so if the next step's fails as well. Such a step is skipped.
 TAPS_PER_STEP = "tir_conv.taps_per_step"
 
+# On the loop that takes the sums out through shared memory, if that may be swizzled: how many a lane reads.
+SUMS_PER_LANE = "tir_conv.sums_per_lane"
+
 # On an innermost loop: each access in it is either aligned and contiguous over the loop, or the
 # same throughout it, and so is each condition.
 VECTOR = "tir_conv.vector"

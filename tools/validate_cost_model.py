@@ -101,7 +101,9 @@ def baseline(rows: Sequence[Row], device: Device) -> np.ndarray:
         rate = chip.fp32_accumulate_rate if row.gemm.accumulator == "float32" else 1
         macs = row.gemm.macs * (1 + row.tiling.extra_work(row.gemm))
         moved = row.gemm.output.bytes + sum(each.bytes for each in row.gemm.operands.values())
-        times.append(max(macs / (chip.sms * chip.matrix_macs * rate * chip.clock_ghz), moved / chip.memory_gb_per_s))
+        times.append(
+            max(macs / (chip.sms * chip.matrix_macs * rate * chip.clock_ghz), moved / chip.memory_gb_per_s)
+        )
     return np.array(times) * 1e-9
 
 
@@ -116,13 +118,15 @@ def fit(rows: Sequence[Row], device: Device) -> cost.Constants:
     """From a start that owes nothing to any data, so that a shape which is left out stays out."""
     from scipy.optimize import least_squares
 
-    measured, start = np.log([row.seconds for row in rows]), np.log([3, 1, 2, 2, 0.9])
+    measured, start = np.log([row.seconds for row in rows]), np.log([3, 4, 20, 5, 1])
 
     def errors(logs: np.ndarray) -> np.ndarray:
         return np.log(estimates(rows, device, cost.Constants(*np.exp(logs)))) - measured
 
-    bounds = np.log([1, 0.5, 0.5, 0.1, 0.3]), np.log([16, 8, 16, 100, 1])
-    return cost.Constants(*np.exp(least_squares(errors, start, bounds=bounds, loss="soft_l1", f_scale=0.1).x).tolist())
+    bounds = np.log([1, 0.1, 0.1, 0.1, 0.5]), np.log([16, 100, 500, 500, 10])
+    return cost.Constants(
+        *np.exp(least_squares(errors, start, bounds=bounds, loss="soft_l1", f_scale=0.05).x).tolist()
+    )
 
 
 def left_out(rows: Sequence[Row], device: Device) -> np.ndarray:
@@ -164,7 +168,11 @@ def main() -> None:
         rows = read(options.file, device := targets.device_of(options.target))
     except (OSError, UnicodeError, tc.Error) as error:
         sys.exit(str(error))
-    report(rows, device, {"baseline": baseline, "model": estimates} | ({"left out": left_out} if options.fit else {}))
+    report(
+        rows,
+        device,
+        {"baseline": baseline, "model": estimates} | ({"left out": left_out} if options.fit else {}),
+    )
     if options.fit:
         print("fitted to every shape:", fit(rows, device))
 

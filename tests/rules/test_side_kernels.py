@@ -31,7 +31,9 @@ REPACKED = {
 @pytest.mark.parametrize("family", ["mma", "wmma"])
 @pytest.mark.parametrize("name", SPLIT)
 def test_split_is_right_with_the_epilogue_applied_once(name, family):
-    sch = schedule_where(SPLIT[name].prim_func(), A100, lambda t: t.split > 1 and t.instruction.family == family)
+    sch = schedule_where(
+        SPLIT[name].prim_func(), A100, lambda t: t.split > 1 and t.instruction.family == family
+    )
     assert tilings_in(sch.trace.as_json())[0].split > 1
     assert check(SPLIT[name], A100, sch).matrix_macs > 0
 

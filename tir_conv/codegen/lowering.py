@@ -11,7 +11,7 @@ import tvm
 from tvm import ir, s_tir, tirx
 
 from tir_conv import annotations, tir
-from tir_conv.codegen import names, offsets, registers, textures
+from tir_conv.codegen import names, offsets, registers, sums, textures
 from tir_conv.codegen.cuda_copies import move_vectors_as_words
 from tir_conv.codegen.main_loop import pipeline_main_loops
 from tir_conv.codegen.readability import tidy
@@ -94,7 +94,7 @@ def _lower_function(func: tirx.PrimFunc) -> tirx.PrimFunc:
     func = _without_blocks(widened)
     if target.kind.name == "opencl":
         func = textures.lower(func.with_body(skip_missing_taps(func.body)))
-    func = func.with_body(lower_vectors(func.body))
+    func = func.with_body(sums.swizzle(lower_vectors(func.body)))
     func = _run(func, tirx.transform.FlattenBuffer(), *narrowing)
     if target.kind.name == "opencl":  # which has no pragma to unroll with, so TVM must
         return func.with_body(restore_ramps(func.body))

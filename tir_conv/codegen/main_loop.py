@@ -59,7 +59,9 @@ class _MainLoop:
         self._read, self._written = self._slots[0], self._slots[1]
 
     def build(self) -> tirx.Stmt:
-        masks = [s for copy in self._copies for s in copy.hoist_guards(self._step, self._steps, self._threads)]
+        masks = [
+            s for copy in self._copies for s in copy.hoist_guards(self._step, self._steps, self._threads)
+        ]
         buffers = [*self._rings.buffers, *(copy.held for copy in self._through_registers)]
         if self._stages == 1:
             loop = self._unpipelined()

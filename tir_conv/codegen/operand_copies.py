@@ -47,7 +47,9 @@ class Copy:
         is_inside = (masks[turn] & (one << (step // period).astype("uint32"))) != zero
         lanes = tir.lanes(self._store.indices[0])
         nothing = tirx.const(0, str(self.tile.dtype))
-        value = tirx.if_then_else(is_inside, copy[0], tirx.Broadcast(nothing, lanes) if lanes > 1 else nothing)
+        value = tirx.if_then_else(
+            is_inside, copy[0], tirx.Broadcast(nothing, lanes) if lanes > 1 else nothing
+        )
         self._store = tirx.BufferStore(self.tile, value, self._store.indices)
         return [tirx.AllocBuffer(masks), tir.renew(self._each_turn(tir.sequence(fill)))]
 

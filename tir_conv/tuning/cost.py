@@ -20,18 +20,19 @@ SCHEDULERS = 4  # on one SM; each issues an instruction a clock and has its own 
 L2_BYTES_PER_CLOCK = 32  # to one SM
 GLOBAL_LATENCY = 500  # clocks
 SHARED_LATENCY = 60  # a barrier, and the first load after it
+REACHED_BANDWIDTH = 0.9  # of the data sheet's
 SIDE_INSTRUCTIONS = 8  # for each access of a side kernel
 
 
 class Constants(NamedTuple):
     sharpness: float  # how well resources overlap: 1 is not at all, and infinity is perfectly
-    issue: float  # clocks of a scheduler for one instruction
-    stall: float  # clocks until one warp's next instruction, when no other warp fills the gap
-    spill: float  # instructions in each step for a register that does not fit
-    memory: float  # the share of the data sheet's bandwidth that is reached
+    request: float  # clocks that one warp's load from global memory takes of the SM's load unit
+    stall: float  # and that it holds the warp up for
+    spill: float  # clocks of a scheduler in each step, for a register that does not fit
+    burst: float  # how much more than its share of the memory's bandwidth an SM gets while it stores
 
 
-FITTED = Constants(sharpness=4, issue=1.5, stall=2, spill=5, memory=0.85)
+FITTED = Constants(sharpness=6.4, request=8.0, stall=44, spill=130, burst=1.55)
 
 
 def estimate(
@@ -60,7 +61,7 @@ def estimate_side_kernel(kernel: SideKernel, device: Device) -> float:
     chip = device.chip
     warps_per_scheduler = -(-kernel.threads // (device.warp_size * chip.sms * SCHEDULERS))
     clocks = kernel.accesses * SIDE_INSTRUCTIONS * warps_per_scheduler + 2 * GLOBAL_LATENCY
-    nanoseconds = max(clocks / chip.clock_ghz, kernel.bytes / (chip.memory_gb_per_s * FITTED.memory))
+    nanoseconds = max(clocks / chip.clock_ghz, kernel.bytes / (chip.memory_gb_per_s * REACHED_BANDWIDTH))
     launch = texture_cost.LAUNCH_SECONDS if isinstance(device, AdrenoDevice) else LAUNCH_SECONDS
     return launch + nanoseconds * 1e-9
 
@@ -76,11 +77,15 @@ class Model:
     def seconds(self, blocks: int, steps: float, traffic: float, stored: float) -> float:
         """`traffic` is the bytes of every tensor, and `stored` those of the output."""
         chip = self._device.chip
-        bandwidth = chip.memory_gb_per_s * self._constants.memory / chip.clock_ghz  # bytes a clock
+        bandwidth = chip.memory_gb_per_s * REACHED_BANDWIDTH / chip.clock_ghz  # bytes a clock
         per_sm = -(-blocks // chip.sms)
         resident = min(per_sm, self._occupancy())
         full_waves, rest = divmod(per_sm, resident)
-        storing = stored / blocks / min(L2_BYTES_PER_CLOCK, bandwidth / min(blocks, chip.sms))
+        storing = (
+            stored
+            / blocks
+            / min(L2_BYTES_PER_CLOCK, self._constants.burst * bandwidth / min(blocks, chip.sms))
+        )
         clocks = full_waves * self._wave(resident, steps, storing)
         clocks += self._wave(rest, steps, storing) if rest else 0
         return LAUNCH_SECONDS + self._overlap(clocks, traffic / bandwidth) / chip.clock_ghz * 1e-9
@@ -96,9 +101,13 @@ class Model:
     def _wave(self, blocks: int, steps: float, storing: float) -> float:
         """Clocks for that many blocks on one SM. While one waits or stores, the others can use its units."""
         work = self._work
-        one_warp = self._instructions * self._constants.stall + SHARED_LATENCY
-        waiting = self._overlap(one_warp, GLOBAL_LATENCY / work.prefetch) if work.prefetch else one_warp + GLOBAL_LATENCY
-        ends = 2 * GLOBAL_LATENCY + self._overlap(work.epilogue_instructions * self._constants.stall, storing)
+        one_warp = self._instructions + work.requests * self._constants.stall + SHARED_LATENCY
+        waiting = (
+            self._overlap(one_warp, GLOBAL_LATENCY / work.prefetch)
+            if work.prefetch
+            else one_warp + GLOBAL_LATENCY
+        )
+        ends = 2 * GLOBAL_LATENCY + self._overlap(work.epilogue_instructions, storing)
         alone = steps * self._overlap(self._step(1), waiting) + ends
         return alone if blocks == 1 else self._overlap(steps * self._step(blocks), alone)
 
@@ -106,10 +115,11 @@ class Model:
         """What the SM's units need for one step of that many blocks."""
         work = self._work
         warps_per_scheduler = -(-blocks * work.warps // SCHEDULERS)
+        requests = work.warps * work.requests * self._constants.request
         return self._overlap(
             work.math_clocks * SCHEDULERS / work.warps * warps_per_scheduler,
-            self._instructions * self._constants.issue * warps_per_scheduler,
-            blocks * work.shared_traffic / SHARED_BYTES_PER_CLOCK,
+            self._instructions * warps_per_scheduler,
+            blocks * (work.shared_traffic / SHARED_BYTES_PER_CLOCK + requests),
             blocks * work.l2_traffic / L2_BYTES_PER_CLOCK,
         )
 

@@ -30,8 +30,9 @@ class Work:
     warps: int
     registers: int  # of one thread
     shared_bytes: int
-    math_clocks: float  # this and the next three are for one step
+    math_clocks: float  # this and the next four are for one step
     instructions: float  # of one warp
+    requests: float  # copies from global memory, of one warp
     shared_traffic: float
     l2_traffic: float
     prefetch: int  # steps by which loads run ahead of their use
@@ -53,7 +54,9 @@ def _matrix_work(gemm: Gemm, device: Device, tiling: MatrixTiling) -> Work:
     for role, side, width in zip(ROLES, tiling.warp, tiling.vectors, strict=False):
         operand, tile = gemm.operands[role], tiling.shared_tile(gemm, role)
         loads = slabs * side // (instruction.extent(role) * tile.load.span)
-        instructions += loads * instruction.load_instructions(tile.load) + _copying(gemm, device, tiling, role)
+        instructions += loads * instruction.load_instructions(tile.load) + _copying(
+            gemm, device, tiling, role
+        )
         tile_bytes = tile.rows * tile.columns * tile.element_size
         shared += tile_bytes * max(1, 4 / (width * tile.element_size))
         shared += tiling.warps * side * tiling.block[2] * tile.element_size
@@ -68,6 +71,7 @@ def _matrix_work(gemm: Gemm, device: Device, tiling: MatrixTiling) -> Work:
         shared_bytes=tiling.shared_bytes(gemm),
         math_clocks=macs / _matrix_rate(device, tiling),
         instructions=instructions,
+        requests=sum(tiling.copies(gemm, device, role) for role in ROLES),
         shared_traffic=shared,
         l2_traffic=l2,
         prefetch=tiling.stages - 1 if is_async else min(1, tiling.stages - 1),
@@ -117,6 +121,7 @@ def _direct_work(gemm: Gemm, device: Device, tiling: DirectTiling) -> Work:
         shared_bytes=0,
         math_clocks=warps * device.warp_size * macs / device.chip.architecture.fp32_lanes,
         instructions=instructions,
+        requests=0,  # its loads hit L1, and count as that traffic
         shared_traffic=l1,
         l2_traffic=l2,
         prefetch=4 if tiling.is_unrolled(gemm) else 1,
