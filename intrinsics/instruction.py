@@ -60,6 +60,7 @@ class Instruction(ABC):
     can_swizzle: ClassVar[bool]
     multiply_instructions: ClassVar[int]  # machine instructions in one multiplication, for the cost model
     tile_alignment: ClassVar[int]  # bytes, of a fragment's first element in shared memory
+    warps: ClassVar[int] = 1  # that issue it together: 4 for a warpgroup's
 
     def __post_init__(self) -> None:
         for dtype in (self.dtype, self.accumulator):
@@ -73,6 +74,11 @@ class Instruction(ABC):
         """Tuning databases hold this name, so it never changes."""
         types = f"{SHORT_NAMES[self.dtype]}_{SHORT_NAMES[self.accumulator]}"
         return f"{self.family}_m{self.m}n{self.n}k{self.k}_{types}"
+
+    @property
+    def is_of_one_warp(self) -> bool:
+        """A warpgroup's instruction reads an operand where it lies, so its scope is that of the tile."""
+        return self.warps == 1 and all(self.scopes[role] != self.operand_scope for role in ROLES)
 
     @property
     def stored_dtype(self) -> str:

@@ -209,6 +209,8 @@ def legal_tilings(
     ]
     if reason := _why_not(gemm, device, instructions):
         return [], [Declined(MatrixTiling.rule, reason)]
+    if not (instructions := [each for each in instructions if each.is_of_one_warp]):
+        return [], [Declined(MatrixTiling.rule, "it does not schedule the instructions of a warpgroup")]
     waste = {instruction: least_extra_work(gemm, instruction) for instruction in instructions}
     least = min(waste.values())
     if least > max_extra_flops:
@@ -273,7 +275,7 @@ def _sketches(
 
 
 def _splits(gemm: Gemm, device: Device, sketch: MatrixTiling) -> list[MatrixTiling]:
-    """For a sketch that leaves SMs idle: the most shares that divide its steps and do not overfill the chip."""
+    """For a sketch that leaves SMs idle: the most shares that divide its steps and fit on the chip."""
     run, sms = sketch.as_run(gemm), device.chip.sms
     blocks = math.prod(run.tiles(axis, sketch.block_tile.get(axis, 1)) for axis in "gmn")
     steps, rest = divmod(run.size("k"), sketch.block[2])

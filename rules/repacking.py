@@ -48,7 +48,7 @@ def find(gemm: Gemm, accesses: Accesses) -> Repacking | None:
 
 
 def apply(sch: Schedule, block: SBlockRV, gemm: Gemm, device: Device) -> None:
-    """The channel is padded in the product too. A vector's guard is its first lane's, so it loads the zeros."""
+    """The product's channel is padded too. A vector has its first lane's guard, so it loads the zeros."""
     plan, draft = gemm.repacking, View(gemm, block, block, {})
     assert plan is not None
     for role in ROLES:

@@ -19,6 +19,7 @@ from tir_conv.errors import (
 )
 
 if TYPE_CHECKING:
+    from tir_conv import relax
     from tir_conv.codegen.build import compile, declare_textures
     from tir_conv.runtime.kernel import Kernel, load
     from tir_conv.runtime.vulkan import save_probe
@@ -77,6 +78,7 @@ __all__ = [
     "load",
     "open_database",
     "register",
+    "relax",
     "save_probe",
     "schedule",
     "specialize",
@@ -88,6 +90,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "relax":
+        return importlib.import_module(f"{__name__}.relax")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -2,16 +2,19 @@
 
 import functools
 
-import ml_dtypes
 import numpy as np
 
-_EXTRA = {name: getattr(ml_dtypes, name) for name in ("bfloat16", "float8_e4m3fn", "float8_e5m2", "int4")}
+_EXTRA = ("bfloat16", "float8_e4m3fn", "float8_e5m2", "int4")
 
 INT4_PER_WORD = 8
 
 
 def numpy_dtype(name: str) -> np.dtype:
-    return np.dtype(_EXTRA.get(name, name))
+    if name not in _EXTRA:
+        return np.dtype(name)
+    import ml_dtypes  # which a machine that only runs saved kernels may lack
+
+    return np.dtype(getattr(ml_dtypes, name))
 
 
 @functools.cache

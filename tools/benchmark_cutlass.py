@@ -1,6 +1,6 @@
-"""Counts the work in our kernels and in CUTLASS's, from SASS for sm_80. Needs the `benchmark` extra and no GPU.
+"""Counts the work in our kernels and in CUTLASS's, from SASS for sm_80.
 
-Exits with 1 if a figure misses its target.
+It needs the `benchmark` extra and no GPU. Exits with 1 if a figure misses its target.
 """
 
 import argparse
@@ -29,7 +29,7 @@ Figure = tuple[str, float, float]  # what it is, its value, and the most that it
 
 
 def our_loop(problem: Problem, block: tuple[int, int, int], warp: tuple[int, int]) -> sass.Code | None:
-    """None if the reduction is too short to need a loop. A 3-channel input is repacked to fit the peer's loads."""
+    """None if the reduction is too short for that many stages. A 3-channel input is repacked."""
     (conv,) = problem.convolutions
     sketch = MatrixTiling(instruction=catalog.named("mma_m16n8k16_f16_f32"), block=block, warp=warp)
     sketch = replace(sketch, repack=int(conv.gemm.repacking is not None))
@@ -54,7 +54,7 @@ def same_tiles(convs: dict[str, tc.Conv2d]) -> Iterator[Figure]:
         print(
             f"{block}: other instructions per HMMA {mean:.2f} ({min(ours):.2f} to {max(ours):.2f}, "
             f"{len(ours)} layers), CUTLASS {theirs.others_per_multiply:.2f}; "
-            f"longest loop {max(len(loop.instructions) for loop in loops)}, CUTLASS {len(theirs.instructions)}",
+            f"longest loop {max(len(loop.instructions) for loop in loops)} instructions",
             flush=True,
         )
         ratios += [each / theirs.others_per_multiply for each in ours]

@@ -100,11 +100,11 @@ def run(conv: tc.Conv2d, draws: Iterator[s_tir.Schedule | None], options: dict[s
 def summarize(results: list[tuple[Side, Side]]) -> None:
     for name, sides in zip(("ours", "stock"), zip(*results, strict=True), strict=True):
         built = [side for side in sides if side.kernels]
-        print(
-            f"{name}: {sum(is_tensorized(side.best) for side in built)} of {len(sides)} layers on the matrix units, "
-            f"{sum(len(side.kernels) for side in sides) / sum(side.draws for side in sides):.0%} of draws valid, "
-            f"median {statistics.median(side.first_seconds for side in built):.1f} s to a first kernel (measured)"
-        )
+        covered = sum(is_tensorized(side.best) for side in built)
+        valid = sum(len(side.kernels) for side in sides) / sum(side.draws for side in sides)
+        first = statistics.median(side.first_seconds for side in built)
+        print(f"{name}: {covered} of {len(sides)} layers on the matrix units, {valid:.0%} of draws valid")
+        print(f"{name}: median {first:.1f} s to a first kernel (measured)")
     pairs = [(ours.best, stock.best) for ours, stock in results if stock.kernels]
     for name in ("instructions", "sectors"):
         ratios = [

@@ -35,10 +35,10 @@ def capture_host(options: Mapping[str, Any] | None = None) -> Iterator[list[ir.I
         yield capture.modules
 
 
-def read_plan(scheduled: tirx.PrimFunc, split: ir.IRModule) -> Plan:
+def read_plan(scheduled: tirx.PrimFunc, split: ir.IRModule, name: str = "main") -> Plan:
     reader = _Reader(split)
     packings = json.loads(scheduled.attrs.get(annotations.PACKING, "{}"))
-    for given, lowered in zip(scheduled.params, split["main"].params, strict=True):
+    for given, lowered in zip(scheduled.params, split[name].params, strict=True):
         if not tirx.is_buffer_var(given):
             raise CompileError(f"parameter {given.name!r} is not a tensor, and a Kernel takes only tensors")
         if not (tir.is_compact(given) and tir.is_zero(given.elem_offset)):
@@ -46,7 +46,7 @@ def read_plan(scheduled: tirx.PrimFunc, split: ir.IRModule) -> Plan:
         packing = Packing(**packings[given.name]) if given.name in packings else None
         reader.name_sizes(lowered, given)
         reader.add(lowered, given, "output" if _is_output(scheduled, given) else "input", packing)
-    reader.read(split["main"].body)
+    reader.read(split[name].body)
     return Plan(reader.tensors, reader.launches)
 
 

@@ -14,10 +14,10 @@ from tir_conv.notices import warn_no_gpu
 from tir_conv.runtime import arrays, cuda, opencl, saving, vulkan
 from tir_conv.runtime.plan import Tensor, evaluate
 from tir_conv.runtime.program import CudaProgram, OpenClProgram, Program, VulkanProgram
-from tir_conv.runtime.ptx import Counters, launch
 
 if TYPE_CHECKING:
     from tir_conv.runtime.opencl.loaded import Loaded as OpenClLoaded
+    from tir_conv.runtime.ptx import Counters
     from tir_conv.runtime.vulkan.loaded import Loaded as VulkanLoaded
 
 INTERPRETER = "PTX interpreter"
@@ -77,7 +77,7 @@ class CudaKernel(Kernel[CudaProgram]):
         gpu = self._gpu()
         return INTERPRETER if isinstance(gpu, str) else gpu.name
 
-    def interpret(self, *inputs: np.ndarray) -> tuple[Result, Counters]:
+    def interpret(self, *inputs: np.ndarray) -> tuple[Result, "Counters"]:
         """Run in the interpreter, GPU or not, for its fault checks. Returns the output and its counts."""
         call = arrays.bind(self.program.plan, inputs)
         counters = self._interpret(call)
@@ -103,7 +103,9 @@ class CudaKernel(Kernel[CudaProgram]):
         gpu = cuda.find_gpu()
         return gpu if isinstance(gpu, str) else gpu.why_not(self.program) or gpu
 
-    def _interpret(self, call: arrays.Call) -> Counters:
+    def _interpret(self, call: arrays.Call) -> "Counters":
+        from tir_conv.runtime.ptx import Counters, launch  # which needs ml_dtypes, as a GPU does not
+
         counters = Counters()
         for step in call.plan.launches:
             arguments = [

@@ -21,7 +21,7 @@ class Builder(ms.builder.PyBuilder):
     """An artifact is a saved kernel."""
 
     def __init__(self, session: Session, scheduler: ms.TaskScheduler, workers: int, timeout: float) -> None:
-        self._session, self._scheduler, self._workers = session, scheduler, Workers(workers, timeout)
+        self.session, self._scheduler, self._workers = session, scheduler, Workers(workers, timeout)
         self.workers = workers
         self._scratch = tempfile.mkdtemp(prefix="tir_conv-build-")
         weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
@@ -30,26 +30,26 @@ class Builder(ms.builder.PyBuilder):
         candidates = [self._trace_back(each.mod) for each in inputs]
         # MetaSchedule deletes an artifact's parent folder when it is done with it.
         paths = [os.path.join(tempfile.mkdtemp(dir=self._scratch), "kernel") for _ in inputs]
-        jobs = [(inputs[i].mod, self._session.target, path, self._scratch) for i, path in enumerate(paths)]
+        jobs = [(inputs[i].mod, self.session.target, path, self._scratch) for i, path in enumerate(paths)]
         results = []
         for candidate, path, outcome in zip(candidates, paths, self._workers.map(_build, jobs), strict=True):
             if isinstance(outcome, Failure):
                 results.append(ms.builder.BuilderResult(None, outcome.message))
             else:
-                self._session.built[path] = candidate
+                self.session.built[path] = candidate
                 results.append(ms.builder.BuilderResult(path, None))
         return results
 
     def _trace_back(self, scheduled: ir.IRModule) -> Candidate:
         """The workload and tilings behind a module, which the runner will need."""
         if scheduled in PROPOSED:
-            self._session.check_device(PROPOSED[scheduled].problem.device)
+            self.session.check_device(PROPOSED[scheduled].problem.device)
             return PROPOSED.pop(scheduled)
         for task in self._scheduler.tasks_:
             for candidate in task.measure_candidates or ():
                 if candidate.sch.mod.same_as(scheduled):
-                    self._session.check_target(task.ctx)
-                    return self._session.describe(task.ctx.mod, candidate.sch)
+                    self.session.check_target(task.ctx)
+                    return self.session.describe(task.ctx.mod, candidate.sch)
         raise ArgumentError("the builder of tune_options needs their strategy or their task_scheduler")
 
 

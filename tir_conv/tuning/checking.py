@@ -1,6 +1,7 @@
 """The right answer for any workload, from its unscheduled function on the CPU."""
 
 import math
+from collections.abc import Sequence
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +11,8 @@ from tvm import ir
 from tir_conv.dtypes import numpy_dtype
 from tir_conv.errors import DeviceError
 from tir_conv.rules.problem import Problem
+from tir_conv.runtime import arrays
+from tir_conv.runtime.kernel import Kernel
 
 ROUNDINGS = 32  # what an output transform makes of one rounding, at worst among a tensor's elements
 
@@ -38,6 +41,20 @@ def slack(problem: Problem) -> float:
     )
     typical = math.sqrt(gemm.size("g") * gemm.size("k"))
     return ROUNDINGS * typical * (operand + accumulator * math.sqrt(gemm.size("k")) / 4)
+
+
+def check_and_time(built: Kernel, example: Sequence[np.ndarray], slack: float) -> list[float]:
+    plan = built.program.plan
+    tensors = [
+        example[i] if tensor.role == "input" else arrays.poisoned(arrays.shape_of(tensor, {}), tensor.dtype)
+        for i, tensor in enumerate(plan.tensors)
+    ]
+    call = arrays.Call(plan, tensors, {})
+    built.run_call(call)
+    for tensor, actual, expected in zip(plan.tensors, tensors, example, strict=False):
+        if tensor.role == "output":
+            compare(tensor.name, actual, expected, slack)
+    return built.time_call(call)
 
 
 def compare(name: str, actual: np.ndarray, expected: np.ndarray, slack: float = 0.0) -> None:

@@ -53,6 +53,7 @@ class Database(ms.database.PyDatabase):
             Lines(self.folder / ESTIMATES_FILE),
         )
         self._parsed: dict[str, tuple[Workload, int] | None] = {}
+        self._verdicts: dict[int, tuple[Any, bool]] = {}
         with self._reporting():
             self.folder.mkdir(parents=True, exist_ok=True)
             self._check_version()
@@ -123,10 +124,16 @@ class Database(ms.database.PyDatabase):
         lines = [
             line for file in (self._measured, self._estimated) for line in file.read() if line is not None
         ]
-        whole = list(filter(records.is_record, lines))
+        whole = list(filter(self._is_record, lines))
         if len(whole) < len(lines):
             say_once(f"some lines in {self.folder} are not tuning records, and are skipped")
         return whole
+
+    def _is_record(self, line: Any) -> bool:
+        """Once for each line, since that parses its trace. Keeping the line keeps its id its own."""
+        if id(line) not in self._verdicts:
+            self._verdicts[id(line)] = line, records.is_record(line)
+        return self._verdicts[id(line)][1]
 
     def _workloads(self) -> dict[int, tuple[Workload, int]]:
         """Each workload and its hash, by line number."""

@@ -9,16 +9,19 @@ from tvm.s_tir import meta_schedule as ms
 from tir_conv import targets
 from tir_conv.codegen.glsl import glslang
 from tir_conv.devices.vulkan import VulkanDevice
-from tir_conv.errors import DeviceError
+from tir_conv.errors import ArgumentError, DeviceError
 from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS
 from tir_conv.tuning import functions, identity
 from tir_conv.tuning.builder import Builder
 from tir_conv.tuning.database import open_database
+from tir_conv.tuning.farm import protocol
+from tir_conv.tuning.farm.client import Farm
 from tir_conv.tuning.registry import register
-from tir_conv.tuning.runners import EstimatingRunner, GpuRunner
+from tir_conv.tuning.runners import FARM_PATIENCE, EstimatingRunner, GpuRunner
 from tir_conv.tuning.session import Session
 from tir_conv.tuning.space import AnalyticalModel, Space
 from tir_conv.tuning.strategy import MAX_BATCH, Strategy
+from tir_conv.tuning.workers import Failure, Workers
 from tir_conv.workloads import arguments
 
 
@@ -30,19 +33,22 @@ def tune_options(
     measure: bool | None = None,
     workers: int | None = None,
     timeout: float = 60,
+    tracker: str | None = None,
+    key: str | None = None,
 ) -> dict[str, Any]:
     """Keyword arguments for `ms.tune_tir`.
 
     Candidates are measured if this machine's GPU is the target, and else estimated; `measure` insists on
     one or the other. `workers` processes compile, and one candidate gets `timeout` seconds to build and
-    again to run.
+    again to run. With a `tracker` at "HOST:PORT", its servers with that `key` measure instead.
     """
     session = _session(target, max_extra_flops)
     workers = min(_cores(), MAX_BATCH) if workers is None else arguments.integer("workers", workers)
     timeout = arguments.seconds("timeout", timeout)
     if isinstance(session.device, VulkanDevice):
         glslang.find()  # or every trial would fail for want of it
-    obstacle = _why_not_measure(session, measure)
+    farm = None if tracker is None and key is None else _farm(session, tracker, key, timeout, measure)
+    obstacle = "" if farm else _why_not_measure(session, measure)
     database = open_database(work_dir, session.target)
     scheduler = ms.TaskScheduler.create("gradient")
     return {
@@ -51,7 +57,7 @@ def tune_options(
         "space": Space(session),
         "strategy": Strategy(session, "estimated" if obstacle else "measured"),
         "builder": Builder(session, scheduler, workers, timeout),
-        "runner": EstimatingRunner(session, obstacle) if obstacle else GpuRunner(session, timeout),
+        "runner": EstimatingRunner(session, obstacle) if obstacle else GpuRunner(session, timeout, farm),
         "cost_model": identity.noted(AnalyticalModel(session)),
         "task_scheduler": scheduler,
     }
@@ -83,6 +89,19 @@ def tune_context(
 def _session(target: targets.TargetSpec, max_extra_flops: float) -> Session:
     register(target := targets.target(target))
     return Session(target, arguments.non_negative("max_extra_flops", max_extra_flops))
+
+
+def _farm(session: Session, tracker: Any, key: Any, timeout: float, measure: bool | None) -> Farm:
+    farm = Farm(protocol.Tracker.parse(tracker), protocol.checked_key(key), timeout)
+    if measure is not None and not arguments.flag("measure", measure):
+        raise ArgumentError("measure is False, but a tracker is given to measure through")
+    farm.servers()
+    # In a worker, because a request waits for as long as every server is busy.
+    (obstacle,) = Workers(1, FARM_PATIENCE * timeout).map(farm.why_not, [(str(session.target),)])
+    if obstacle:
+        reason = obstacle.message if isinstance(obstacle, Failure) else obstacle
+        raise DeviceError(f"a server with the key {key!r} cannot measure for target: {reason}")
+    return farm
 
 
 def _why_not_measure(session: Session, measure: bool | None) -> str:

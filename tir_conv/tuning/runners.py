@@ -9,12 +9,15 @@ from tvm.s_tir import meta_schedule as ms
 
 from tir_conv.errors import TVM_ERRORS, CompileError, cause_of
 from tir_conv.notices import warn_no_gpu
-from tir_conv.runtime import arrays, kernel, saving
+from tir_conv.runtime import kernel, saving
 from tir_conv.runtime.program import CudaProgram
 from tir_conv.tuning import checking, ranking, records
+from tir_conv.tuning.farm.client import Farm
 from tir_conv.tuning.session import Session
 from tir_conv.tuning.workers import Failure, Workers
 
+MOST_SERVERS = 16  # in use at once, which is a whole batch
+FARM_PATIENCE = 3  # timeouts, since a trial may wait for a server before it gets its own
 SPILL_PENALTY = 2.0  # a kernel that spills registers goes to local memory in its main loop
 
 
@@ -42,37 +45,33 @@ class EstimatingRunner(ms.runner.PyRunner):
 
 @derived_object
 class GpuRunner(ms.runner.PyRunner):
-    """Times only a candidate whose result equals that of the unscheduled function on the CPU."""
+    """Times only a candidate whose result equals that of the unscheduled function on the CPU.
 
-    def __init__(self, session: Session, timeout: float) -> None:
-        self._session, self._worker = session, Workers(1, timeout)
+    With a `farm`, each of its servers takes one candidate at a time.
+    """
+
+    def __init__(self, session: Session, timeout: float, farm: Farm | None = None) -> None:
+        self._session, self._farm = session, farm
+        self._workers = Workers(MOST_SERVERS, FARM_PATIENCE * timeout) if farm else Workers(1, timeout)
         self._example = functools.lru_cache(maxsize=4)(checking.example)
 
     def run(self, inputs: list[ms.runner.RunnerInput]) -> list[ms.runner.RunnerFuture]:
-        return [_finished(self._measure(each.artifact_path)) for each in inputs]
+        jobs = [self._job(each.artifact_path) for each in inputs]
+        if self._farm is None:
+            return list(map(_finished, self._workers.map(_check_and_time, jobs)))
+        measure = functools.partial(self._farm.measure, target=str(self._session.target))
+        return list(map(_finished, self._workers.map(measure, jobs, at_once=self._farm.servers())))
 
-    def _measure(self, path: str) -> list[float] | Failure:
-        candidate = self._session.take_built(path)
+    def _job(self, path: str) -> tuple[str, list[np.ndarray], float]:
+        problem = self._session.take_built(path).problem
         try:
-            example = self._example(candidate.problem.mod)
+            return path, self._example(problem.mod), checking.slack(problem)
         except TVM_ERRORS as error:
             raise CompileError(f"func cannot run on the CPU to check candidates: {cause_of(error)}") from None
-        return self._worker.map(_check_and_time, [(path, example, checking.slack(candidate.problem))])[0]
 
 
 def _check_and_time(path: str, example: Sequence[np.ndarray], slack: float) -> list[float]:
-    built = kernel.load(path)
-    plan = built.program.plan
-    tensors = [
-        example[i] if tensor.role == "input" else arrays.poisoned(arrays.shape_of(tensor, {}), tensor.dtype)
-        for i, tensor in enumerate(plan.tensors)
-    ]
-    call = arrays.Call(plan, tensors, {})
-    built.run_call(call)
-    for tensor, actual, expected in zip(plan.tensors, tensors, example, strict=False):
-        if tensor.role == "output":
-            checking.compare(tensor.name, actual, expected, slack)
-    return built.time_call(call)
+    return checking.check_and_time(kernel.load(path), example, slack)
 
 
 def _finished(outcome: list[float] | Failure) -> ms.runner.RunnerFuture:

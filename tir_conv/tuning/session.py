@@ -59,6 +59,11 @@ class Session:
                 self._problems[key].report_padding()
             return self._problems[key]
 
+    def forget(self) -> None:
+        """A problem holds thousands of tilings, which a caller who is done with it need not keep."""
+        with self._lock:
+            self._problems.clear()
+
     def describe(self, workload: ir.IRModule, sch: Schedule) -> Candidate:
         problem, choice = self.problem(workload), tilings_in(sch.trace.as_json())
         if len(choice) != len(problem.convolutions):

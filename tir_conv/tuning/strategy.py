@@ -29,7 +29,7 @@ class Strategy(ms.search_strategy.PySearchStrategy):
     """
 
     def __init__(self, session: Session, kind: Kind) -> None:
-        self._session, self._kind = session, kind
+        self._session, self.kind = session, kind
 
     def _initialize_with_tune_context(self, context: ms.TuneContext) -> None:
         self._session.check_target(context)
@@ -54,7 +54,7 @@ class Strategy(ms.search_strategy.PySearchStrategy):
         self._resume("estimated" if self._is_probing else "measured")
         if self._is_probing and not self._evolution.propose(1):
             self._is_probing = False
-            self._resume(self._kind)
+            self._resume(self.kind)
         self._errors: list[str] = []
         self._has_result = False
 
@@ -93,7 +93,7 @@ class Strategy(ms.search_strategy.PySearchStrategy):
             )
 
     def clone(self) -> ms.SearchStrategy:
-        return Strategy(self._session, self._kind)
+        return Strategy(self._session, self.kind)
 
     def _resume(self, kind: Kind) -> None:
         self._evolution = Evolution(self._problem, self._seed)

@@ -43,6 +43,7 @@ def run(
         context.notify_runner_results(candidates, results)
         on_progress(len(candidates))
     context.post_tuning()
+    options["builder"].session.forget()
 
 
 def _build_and_run(

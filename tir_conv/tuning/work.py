@@ -20,7 +20,7 @@ CONDITION = 2.5  # one comparison of a guard that could not be worked out ahead
 DIVISION = 8  # taking one tap out of a place in the reduction
 
 # Multiply-adds a clock, relative to fp16.
-_MATRIX_RATE = {"tfloat32": 0.5, "int8": 2, "uint8": 2, "int4": 4, "float8_e4m3fn": 2, "float8_e5m2": 2}
+MATRIX_RATE = {"tfloat32": 0.5, "int8": 2, "uint8": 2, "int4": 4, "float8_e4m3fn": 2, "float8_e5m2": 2}
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _copying(gemm: Gemm, device: Device, tiling: MatrixTiling, role: Role) -> fl
 
 def _matrix_rate(device: Device, tiling: MatrixTiling) -> float:
     instruction = tiling.instruction
-    rate = device.chip.matrix_macs * _MATRIX_RATE.get(instruction.dtype, 1)
+    rate = device.chip.matrix_macs * MATRIX_RATE.get(instruction.dtype, 1)
     return rate * (device.chip.fp32_accumulate_rate if instruction.accumulator == "float32" else 1)
 
 

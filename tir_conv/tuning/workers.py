@@ -26,9 +26,9 @@ class Workers:
         for worker in self._all:
             self._idle.put(worker)
 
-    def map(self, function: Callable[..., Any], jobs: Sequence[Sequence[Any]]) -> list[Any]:
+    def map(self, function: Callable[..., Any], jobs: Sequence[Sequence[Any]], at_once: int = 0) -> list[Any]:
         """`function(*job)` for each job, or a `Failure` in its place."""
-        threads = concurrent.futures.ThreadPoolExecutor(len(self._all))
+        threads = concurrent.futures.ThreadPoolExecutor(min(at_once or len(self._all), len(self._all)))
         try:
             return list(threads.map(lambda job: self._run(function, job), jobs))
         except BaseException:  # Ctrl-C

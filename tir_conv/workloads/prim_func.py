@@ -26,8 +26,8 @@ _ACTIVATIONS: dict[str | None, Callable[[tirx.Expr], tirx.Expr]] = {
 }
 
 
-def build(conv: Convolution, variant: Variant | None = None) -> tirx.PrimFunc:
-    batch = te.var(conv.batch) if isinstance(conv.batch, str) else conv.batch
+def build(conv: Convolution, variant: Variant | None = None, index_dtype: str = "int32") -> tirx.PrimFunc:
+    batch = te.var(conv.batch, index_dtype) if isinstance(conv.batch, str) else conv.batch
     x, w = _operands(conv, batch)
     extras = {
         name: te.placeholder(
@@ -40,7 +40,9 @@ def build(conv: Convolution, variant: Variant | None = None) -> tirx.PrimFunc:
     else:
         total = (_transposed if conv.transposed else _forward)(conv, batch, x, w)
     y = _epilogue(conv, total, extras)
-    func = te.create_prim_func([x.tensor, w.tensor, *extras.values(), y.tensor])
+    func = te.create_prim_func(
+        [x.tensor, w.tensor, *extras.values(), y.tensor], None if index_dtype == "int32" else index_dtype
+    )
     if tuple(y.tensor.shape[1:]) != conv.output_shape[1:]:
         func = _with_true_output(conv, func)
     if variant:
@@ -177,7 +179,9 @@ def _output_at(conv: Convolution, **position: Any) -> dict[str, Any]:
 def _with_true_output(conv: Convolution, func: tirx.PrimFunc) -> tirx.PrimFunc:
     """Send the repeated outputs of short phases to their first place. `te` cannot choose where to store."""
     *inputs, lengthened = func.params
-    y = tirx.decl_buffer((lengthened.shape[0], *conv.output_shape[1:]), lengthened.dtype, "y")
+    batch = lengthened.shape[0]
+    shape = [batch, *(tir.like(batch, int(size)) for size in conv.output_shape[1:])]
+    y = tirx.decl_buffer(shape, lengthened.dtype, "y")
 
     def redirect(block: s_tir.SBlock) -> s_tir.SBlock:
         if block.name_hint != "y":

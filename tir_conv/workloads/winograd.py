@@ -148,7 +148,7 @@ def _for_kernel(conv: Convolution) -> list[Variant]:
 
 def _polynomial(roots: Sequence[Fraction]) -> list[Fraction]:
     """Its coefficients, the constant first."""
-    terms = [Fraction(1)]
+    terms, zero = [Fraction(1)], Fraction(0)
     for root in roots:
-        terms = [lower - root * same for lower, same in zip([0, *terms], [*terms, 0], strict=True)]
+        terms = [lower - root * same for lower, same in zip([zero, *terms], [*terms, zero], strict=True)]
     return terms

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import vulkan as vk
 
+import vulkan as vk
 from tir_conv.devices import VECTOR_BYTES
 from tir_conv.errors import ArgumentError, DeviceError
 from tir_conv.runtime.arrays import Call, poisoned

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import vulkan as vk
-
 from tir_conv.devices.vulkan import COOPERATIVE_MATRIX, FEATURES, NEAREST_FLOAT16
 from tir_conv.runtime.program import VulkanProgram
 from tir_conv.runtime.vulkan import physical

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import vulkan as vk
-
 from tir_conv.errors import DeviceError
 from tir_conv.runtime import timing
 from tir_conv.runtime.arrays import Call

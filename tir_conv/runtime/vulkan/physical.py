@@ -4,7 +4,6 @@ import os
 from typing import Any
 
 import vulkan as vk
-
 from tir_conv.devices.vulkan import (
     COOPERATIVE_MATRIX,
     FEATURES,

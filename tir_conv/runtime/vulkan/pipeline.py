@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import vulkan as vk
-
 from tir_conv.errors import DeviceError
 from tir_conv.runtime.plan import Launch, evaluate
 from tir_conv.runtime.program import Shader

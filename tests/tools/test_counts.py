@@ -1,0 +1,46 @@
+"""What the benchmarks count, on one kernel, and that their counters can tell good from bad."""
+
+import pytest
+
+import benchmark_cutlass
+import block_counts
+import layers
+import sass
+import tir_conv as tc
+import validate_cost_model
+from support import A100, check_kernel, problem_of, schedule_where
+from tir_conv.codegen import main_loop, sums
+
+LAYER = layers.square(12, 128, 128, 3)
+CUTLASS_OTHERS_PER_HMMA = 2.09  # at this tile
+
+
+def main_loop_of_layer():
+    return benchmark_cutlass.our_loop(problem_of(LAYER.prim_func()), (128, 128, 32), (64, 64))
+
+
+def test_main_loop_is_short_has_one_barrier_and_prefetches(monkeypatch):
+    loop = main_loop_of_layer()
+    assert (loop.count("HMMA"), loop.count("BAR"), loop.prefetches_fragments) == (64, 1, True)
+    assert loop.others_per_multiply < 0.8 * CUTLASS_OTHERS_PER_HMMA
+    monkeypatch.setattr(main_loop.Slabs, "of", lambda *_: None)
+    assert not main_loop_of_layer().prefetches_fragments
+
+
+@pytest.mark.parametrize("warp_columns", [8, 16, 32, 64])
+def test_sums_leave_without_bank_conflicts_in_whole_vectors(warp_columns, monkeypatch):
+    conv = layers.square(8, 32, 64, 1)
+    sch = schedule_where(
+        conv.prim_func(), A100, lambda t: t.instruction.can_swizzle and t.warp[1] == warp_columns
+    )
+    kernel = tc.compile(sch, A100)
+    counted, code = check_kernel(kernel, conv), sass.read(kernel.program.cubin)[0]
+    assert counted.shared_wavefronts == counted.ideal_shared_wavefronts
+    assert {each.opcode for each in code.instructions if each.is_a("STG", "SHFL")} == {"STG.E.128"}
+    monkeypatch.setattr(sums, "swizzle", lambda body: body)
+    assert block_counts.conflicts(block_counts.count(tc.compile(sch, A100), conv.random_inputs())) > 1.05
+
+
+def test_pairs_count_only_when_they_are_apart_and_a_tie_is_half_right():
+    assert validate_cost_model.ordered([1, 1.05, 2, 3], [5, 4, 5, 6]) == (4.5, 5)
+    assert validate_cost_model.ordered([1, 2], [2, 1]) == (0, 1)

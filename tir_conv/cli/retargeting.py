@@ -1,0 +1,31 @@
+"""A file's layers, in the dtype and layout that the caller wants instead."""
+
+import functools
+from dataclasses import replace
+from pathlib import Path
+
+from tir_conv import models
+from tir_conv.models import Layer, spelling
+from tir_conv.workloads import arguments
+from tir_conv.workloads.conv import DTYPES, LAYOUTS, Convolution
+
+
+def read(path: Path, dtype: str | None, layout: str | None, allow_tf32: bool) -> list[Layer]:
+    if dtype is not None:
+        dtype = arguments.choice("--dtype", spelling.dtype(dtype), tuple(DTYPES))
+    if layout is not None:
+        layout = arguments.choice("--layout", spelling.layout(layout), LAYOUTS)
+    return [
+        Layer.of(each.name, functools.partial(_changed, each.conv, dtype, layout, allow_tf32))
+        if each.conv
+        else each
+        for each in models.read(path)
+    ]
+
+
+def _changed(conv: Convolution, dtype: str | None, layout: str | None, allow_tf32: bool) -> Convolution:
+    if dtype not in (None, conv.dtype) and not conv.is_integer:
+        conv = replace(conv, dtype=str(dtype), out_dtype="", accumulator="", allow_tf32=False)
+    if layout not in (None, conv.layout):
+        conv = replace(conv, layout=str(layout), weight_layout="")
+    return replace(conv, allow_tf32=True) if allow_tf32 and conv.dtype == "float32" else conv

@@ -1,0 +1,141 @@
+"""Tunes, compiles, saves and checks a model's layers, one distinct layer at a time."""
+
+import functools
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tir_conv as tc
+from tir_conv import targets
+from tir_conv.cli.text import file_name, printable
+from tir_conv.dtypes import size_of
+from tir_conv.errors import DatabaseError, Error
+from tir_conv.models import Layer
+from tir_conv.notices import progress_bar
+from tir_conv.tuning import checking, functions, trials
+from tir_conv.tuning.database import entries_of
+from tir_conv.workloads.conv import Convolution
+
+PASSED = "passed"
+
+
+@dataclass(frozen=True)
+class Result:
+    """These fields are the keys of the JSON, so each keeps its name and meaning."""
+
+    name: str
+    error: str | None = None
+    same_as: str | None = None  # an earlier layer, whose kernel serves this one too
+    rule: str | None = None
+    instruction: str | None = None
+    tiling: str | None = None
+    padding_waste: float | None = None  # (executed - useful) / useful multiply-adds, counted
+    seconds: float | None = None
+    time_kind: str | None = None  # "measured" or "estimated"
+    tflops: float | None = None
+    flops_per_byte: float | None = None  # of the inputs and the output
+    dtype: str | None = None
+    check: str | None = None  # "passed", or why not
+    kernel: str | None = None  # its folder, within the output's
+
+    @property
+    def has_failed(self) -> bool:
+        return self.error is not None or self.check not in (None, PASSED)
+
+
+class Job:
+    def __init__(
+        self, target: str, out: Path, trials: int, batch: int, check: bool, options: dict[str, Any]
+    ) -> None:
+        self.target, self.out = tc.target(target), out
+        self.device = targets.device_of(self.target)
+        self._trials, self._batch, self._checks = trials, batch, check
+        self._options = tc.tune_options(self.target, out, **options)
+
+    def run(self, layers: Sequence[Layer]) -> list[Result]:
+        first: dict[Convolution, Layer] = {}
+        for layer in layers:
+            if layer.conv:
+                first.setdefault(layer.conv, layer)
+        done, steps = {}, self._trials + 1
+        with progress_bar(True) as bar:
+            task = bar.add_task("", total=len(first) * steps)
+            for i, (conv, layer) in enumerate(first.items()):
+                bar.update(task, description=printable(layer.name)[:40])
+                done[conv] = self._layer(layer.name, conv, functools.partial(bar.advance, task))
+                bar.update(task, completed=(i + 1) * steps)
+        return [
+            Result(each.name, each.refusal)
+            if each.conv is None
+            else replace(
+                done[each.conv],
+                name=each.name,
+                same_as=None if first[each.conv] is each else first[each.conv].name,
+            )
+            for each in layers
+        ]
+
+    def _layer(self, name: str, conv: Convolution, on_progress: Callable[[int], None]) -> Result:
+        try:
+            func, batch = conv.prim_func(), self._batch if isinstance(conv.batch, str) else None
+            database = self._search(functions.workload(functions.at_batch(func, batch or 1)), on_progress)
+            explanation = tc.explain(func, self.target, database, batch=batch)
+            kernel = tc.compile(tc.schedule(func, self.target, database, batch=batch), self.target)
+            folder = f"kernels/{file_name(name)}-{self._digest(conv)}"
+            kernel.save(self.out / folder)
+        except DatabaseError:  # every later layer would meet it too
+            raise
+        except Error as error:
+            return Result(name, str(error))
+        (block,) = explanation.blocks
+        return Result(
+            name,
+            rule=block.rule,
+            instruction=block.instruction,
+            tiling=block.tiling,
+            padding_waste=block.extra_work,
+            seconds=explanation.seconds,
+            time_kind=explanation.kind,
+            tflops=explanation.flops / explanation.seconds / 1e12,
+            flops_per_byte=explanation.flops / _bytes(conv, self._batch),
+            dtype=conv.dtype,
+            check=self._check(kernel, conv) if self._checks else None,
+            kernel=folder,
+        )
+
+    def _search(self, mod: Any, on_progress: Callable[[int], None]) -> Any:
+        """The database, or None if it has nothing for the layer. Earlier trials count towards the number."""
+        database = self._options["database"]
+        wanted = ("failed", self._options["strategy"].kind, "measured")
+        done = sum(each.kind in wanted for each in entries_of(database, mod, self.target))
+        if done < self._trials:
+            on_progress(done)
+            trials.run(mod, self.target, self._options, self._trials - done, on_progress)
+        return database if entries_of(database, mod, self.target) else None
+
+    def _digest(self, conv: Convolution) -> str:
+        """Keeps apart layers of one name, and one layer's kernels for two targets."""
+        return hashlib.sha256(repr((conv, str(self.device))).encode()).hexdigest()[:8]
+
+    def _check(self, kernel: tc.Kernel[Any], conv: Convolution) -> str:
+        inputs = conv.random_inputs(batch=self._batch)
+        try:
+            y = np.asarray(kernel(*inputs))
+            checking.compare("y", y, conv.reference(*inputs).astype(y.dtype))
+        except Error as error:
+            return str(error)
+        return PASSED
+
+
+def _bytes(conv: Convolution, batch: int) -> int:
+    shapes = {**conv.input_shapes, "y": conv.output_shape}
+    return sum(
+        math.prod(batch if isinstance(size, str) else size for size in shape)
+        * size_of(conv.dtype if name in ("x", "w") else conv.out_dtype)
+        for name, shape in shapes.items()
+    )

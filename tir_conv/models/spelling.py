@@ -1,0 +1,79 @@
+"""A workload from its arguments as people write them: `"3"`, `3.0`, `nhwc`, `fp16`."""
+
+import dataclasses
+import difflib
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tir_conv.errors import ArgumentError
+from tir_conv.workloads import Conv2d, ConvTranspose2d, arguments
+from tir_conv.workloads.conv import LAYOUTS, Convolution
+
+OPS: dict[str, type[Convolution]] = {"conv2d": Conv2d, "conv2d_transpose": ConvTranspose2d}
+
+_OP_NAMES = {"conv": "conv2d", "convtranspose": "conv2d_transpose", "convtranspose2d": "conv2d_transpose"}
+_DTYPE_NAMES = {
+    **dict.fromkeys(("fp16", "f16", "half"), "float16"),
+    **dict.fromkeys(("fp32", "f32", "float"), "float32"),
+    **{"bf16": "bfloat16", "i8": "int8", "s8": "int8", "i4": "int4", "i32": "int32"},
+    **{"fp8": "float8_e4m3fn", "e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"},
+}
+_LAYOUT_NAMES = {name.lower(): name for kind in OPS.values() for name in (*LAYOUTS, *kind.weight_layouts)}
+_FLAGS = {"true": True, "false": False, 1: True, 0: False}
+_WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}(\.0*)?")
+
+
+def dtype(value: Any) -> Any:
+    return _DTYPE_NAMES.get(_word(value), _word(value)) if isinstance(value, str) else value
+
+
+def layout(value: Any) -> Any:
+    return _LAYOUT_NAMES.get(_word(value), _word(value)) if isinstance(value, str) else value
+
+
+def workload(given: Mapping[str, Any]) -> Convolution:
+    """`op` chooses the class. A key whose value is None counts as absent, and the batch is 1 by default."""
+    given = {"batch": 1} | {key: value for key, value in given.items() if value is not None}
+    op = _word(given.pop("op", "conv2d"))
+    kind = OPS[arguments.choice("op", _OP_NAMES.get(str(op), op), tuple(OPS))]
+    fields = {field.name: field for field in dataclasses.fields(kind)}
+    for key in given:
+        if key not in fields:
+            raise ArgumentError(f"the key {key!r} is unknown{_hint(key, [*fields, 'name', 'op'])}")
+    if lacking := [
+        key for key, field in fields.items() if field.default is dataclasses.MISSING and key not in given
+    ]:
+        raise ArgumentError(f"it lacks {' and '.join(lacking)}")
+    return kind(**{key: _value(key, value) for key, value in given.items()})
+
+
+def _hint(key: str, known: list[str]) -> str:
+    if key == "output_padding":
+        return ' unless op is "conv2d_transpose"'
+    close = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.5)
+    return f": did you mean {close[0]!r}?" if close else f": the keys are {', '.join(known)}"
+
+
+def _value(key: str, value: Any) -> Any:
+    if key in ("dtype", "out_dtype", "accumulator"):
+        return dtype(value)
+    if key in ("layout", "weight_layout"):
+        return layout(value)
+    if key in ("bias", "residual", "allow_tf32"):
+        return _FLAGS.get(_word(value), value) if isinstance(value, str | int) else value
+    if key == "activation":
+        return None if _word(value) in ("", "none") else _word(value)
+    if isinstance(value, str) and len(parts := re.split(r"(?<=[0-9]) *[x,] *", value)) > 1 and key != "batch":
+        value = parts
+    return list(map(_number, value)) if isinstance(value, list) else _number(value)
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, str) and _WHOLE_NUMBER.fullmatch(value.strip()):
+        return int(value.partition(".")[0])
+    return int(value) if isinstance(value, float) and value.is_integer() else _word(value)
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value

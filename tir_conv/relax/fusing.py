@@ -1,0 +1,68 @@
+"""Makes one PrimFunc of a convolution and its epilogue, with TVM's own definitions of the epilogue."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tvm
+from tvm import ir, relax, tirx
+
+from tir_conv import tir
+from tir_conv.workloads import prim_func
+from tir_conv.workloads.conv import Convolution
+
+OPAQUE = 8  # the pattern that keeps a later FuseOps off a function
+
+
+def fuse(conv: Convolution, operands: Sequence[Any], group: Sequence[Any]) -> tuple[tirx.PrimFunc, list[Any]]:
+    """The function, and what it is called with: `operands` and then the epilogue's own tensors."""
+    own = [binding.var for binding in group]
+    others = [
+        each for binding in group[1:] for each in binding.value.args if _is_tensor(each) and each not in own
+    ]
+    given = [*operands, *dict.fromkeys(others)]
+    batch = tirx.Var("n", "int64")
+    outer = group[0].var.ty.shape.values[0]
+
+    def typed(value: Any) -> relax.TensorType:
+        sizes = [
+            batch if conv.batch == "n" and tir.same(size, outer) else size for size in value.ty.shape.values
+        ]
+        return relax.TensorType(sizes, value.ty.dtype)
+
+    builder = relax.BlockBuilder()
+    params = [relax.Var(name, typed(each)) for name, each in zip(_names(len(given)), given, strict=True)]
+    with builder.function("fused", params, {"Primitive": True}, private=True):
+        with builder.dataflow():
+            sums = builder.add_func(
+                prim_func.build(conv, index_dtype="int64").without_attr("global_symbol"), "conv"
+            )
+            values = dict(zip(given[2:], params[2:], strict=True))
+            values[own[0]] = builder.emit(relax.call_tir(sums, params[:2], typed(own[0])))
+            for binding in group[1:]:
+                call = binding.value
+                values[binding.var] = builder.emit(
+                    ir.Call(call.op, [values.get(a, a) for a in call.args], call.attrs)
+                )
+            result = builder.emit_output(values[own[-1]])
+        fused = builder.emit_func_output(result)
+    return _as_prim_func(builder, fused), given
+
+
+def _as_prim_func(builder: relax.BlockBuilder, fused: ir.GlobalVar) -> tirx.PrimFunc:
+    """`FuseTIR` keeps only what something calls."""
+    params = list(relax.utils.copy_with_new_vars(builder.get()[fused]).params)
+    with builder.function("main", params):
+        builder.emit_func_output(builder.emit(fused(*params)))
+    passes = tvm.transform.Sequential([relax.transform.LegalizeOps(), relax.transform.FuseTIR()])
+    return passes(builder.get())["fused"].with_attr("op_pattern", OPAQUE)
+
+
+def _is_tensor(value: Any) -> bool:
+    """A constant of one element becomes a number in the function."""
+    return isinstance(value.ty, relax.TensorType) and not (
+        isinstance(value, relax.Constant) and value.ty.ndim == 0
+    )
+
+
+def _names(count: int) -> list[str]:
+    return ["x", "w", *(f"operand_{i}" for i in range(count - 2))]

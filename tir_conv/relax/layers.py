@@ -1,0 +1,78 @@
+"""A Relax call as one of our workloads, with its weight in the layout that the kernel wants."""
+
+from dataclasses import replace
+from typing import Any
+
+from tvm import ir, tirx
+
+from tir_conv.devices import VECTOR_BYTES
+from tir_conv.dtypes import size_of
+from tir_conv.errors import ArgumentError
+from tir_conv.workloads import Conv2d, ConvTranspose2d, arguments, layouts
+from tir_conv.workloads.conv import LAYOUTS, Convolution
+
+KINDS = {"relax.nn.conv2d": Conv2d, "relax.nn.conv2d_transpose": ConvTranspose2d}
+
+
+def name_of(value: Any) -> str:
+    """The operator's, or empty for anything but a call of one."""
+    return getattr(value.op, "name", "") if isinstance(value, ir.Call) and isinstance(value.op, ir.Op) else ""
+
+
+def describe(call: ir.Call, allow_tf32: bool) -> Convolution:
+    """Raises an `ArgumentError` that says why no workload fits."""
+    kind, attrs, (x, w) = KINDS[name_of(call)], call.attrs, call.args
+    layout, given = arguments.choice("data_layout", attrs.data_layout, LAYOUTS), str(attrs.kernel_layout)
+    if attrs.out_layout != layout:
+        raise ArgumentError(f"out_layout must be {layout!r} as data_layout is, not {attrs.out_layout!r}")
+    if sorted(given) != sorted("OIHW"):
+        arguments.choice("kernel_layout", given, kind.weight_layouts)
+    if (dtype := _dtype(x)) != _dtype(w) or dtype == "int4":
+        raise ArgumentError(f"it multiplies {dtype} by {_dtype(w)}")
+    image, taps, result = _sizes(x, layout), _sizes(w, given), _sizes(call, layout)
+    return kind(
+        batch=image["N"],
+        height=image["H"],
+        width=image["W"],
+        in_channels=image["C"],
+        out_channels=result["C"],
+        kernel=(taps["H"], taps["W"]),
+        stride=list(map(int, attrs.strides)),
+        dilation=list(map(int, attrs.dilation)),
+        padding=list(map(int, attrs.padding)),
+        groups=int(attrs.groups),
+        layout=layout,
+        weight_layout=given if given in kind.weight_layouts else "",
+        dtype=dtype,
+        out_dtype=_dtype(call),
+        allow_tf32=allow_tf32 and dtype == "float32",
+        **({"output_padding": list(map(int, attrs.output_padding))} if kind.transposed else {}),
+    )
+
+
+def for_constant_weight(conv: Convolution) -> Convolution:
+    """With a weight that loads in whole vectors, whatever order the reduction takes."""
+    if layouts.blocked_axis(conv.weight_layout):
+        return conv
+    if conv.transposed:
+        return replace(conv, weight_layout="HWOI")
+    outputs = conv.out_channels // conv.groups
+    is_wide = outputs == 1 or outputs * size_of(conv.dtype) % VECTOR_BYTES == 0
+    return replace(conv, weight_layout="HWIO" if is_wide else "OHWI")
+
+
+def _dtype(tensor: Any) -> str:
+    return str(getattr(tensor.ty.dtype, "dtype", tensor.ty.dtype))
+
+
+def _sizes(tensor: Any, layout: str) -> dict[str, Any]:
+    """By axis letter. A symbolic one is "n", which only a batch may be."""
+    if (shape := getattr(tensor.ty.shape, "values", None)) is None:
+        raise ArgumentError("a tensor's shape is not known")
+    sizes: dict[str, Any] = {
+        axis: int(size) if isinstance(size, tirx.IntImm) else "n"
+        for axis, size in zip(layout[:4], shape, strict=False)
+    }
+    if (blocked := layouts.blocked_axis(layout)) and sizes[blocked] != "n":
+        sizes[blocked] *= layouts.BLOCK
+    return sizes

@@ -1,0 +1,125 @@
+"""`LegalizeConvs` and `ScheduleConvs`."""
+
+from typing import Any
+
+import tvm
+from tvm import ir, relax, tirx
+from tvm.s_tir import meta_schedule as ms
+
+from tir_conv import targets, tir
+from tir_conv.errors import ArgumentError
+from tir_conv.notices import say_once
+from tir_conv.relax import fusing, groups, layers
+from tir_conv.rules import normal_form
+from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS, readable_errors
+from tir_conv.tuning.registry import register
+from tir_conv.tuning.scheduling import schedule
+from tir_conv.workloads import arguments
+from tir_conv.workloads.conv import Convolution
+
+SCHEDULED = "tirx.is_scheduled"  # which dlight and MetaSchedule leave alone
+
+
+def LegalizeConvs(*, allow_tf32: bool = False) -> ir.transform.Pass:
+    """Each `nn.conv2d` and `nn.conv2d_transpose` becomes a call of an annotated PrimFunc, epilogue and all.
+
+    One that no workload fits stays as it is, with a warning that says why.
+    """
+    allow_tf32 = arguments.flag("allow_tf32", allow_tf32)
+
+    def legalize(mod: ir.IRModule, _: Any) -> ir.IRModule:
+        register()
+        legalizer = _Legalizer(mod, allow_tf32)
+        with readable_errors():
+            for name, func in mod.functions_items():
+                if isinstance(func, relax.Function) and not any(
+                    key in func.attrs for key in ("Codegen", "Composite")
+                ):
+                    legalizer.builder_.update_func(name, legalizer.rewrite(func))
+        return legalizer.builder_.get()
+
+    return tvm.transform.module_pass(legalize, opt_level=0, name="LegalizeConvs")
+
+
+def ScheduleConvs(
+    target: targets.TargetSpec,
+    database: ms.Database | None = None,
+    *,
+    allow_tf32: bool = False,
+    max_extra_flops: float = DEFAULT_MAX_EXTRA_FLOPS,
+    batch: int | None = None,
+) -> ir.transform.Pass:
+    """`LegalizeConvs`, and then `tir_conv.schedule` on each annotated PrimFunc that has no schedule yet."""
+    target, legalize = targets.target(target), LegalizeConvs(allow_tf32=allow_tf32)
+
+    def run(given: ir.IRModule, _: Any) -> ir.IRModule:
+        mod = legalize(given).clone()
+        for name, func in list(mod.functions_items()):
+            if (
+                isinstance(func, tirx.PrimFunc)
+                and normal_form.convolutions(func)
+                and SCHEDULED not in func.attrs
+            ):
+                sch = schedule(func, target, database, max_extra_flops=max_extra_flops, batch=batch)
+                done = sch.mod["main"].with_attr(SCHEDULED, True)
+                mod[name] = done if "global_symbol" in func.attrs else done.without_attr("global_symbol")
+        return mod
+
+    return tvm.transform.module_pass(run, opt_level=0, name="ScheduleConvs")
+
+
+@relax.expr_functor.mutator
+class _Legalizer(relax.PyExprMutator):
+    def __init__(self, mod: ir.IRModule, allow_tf32: bool) -> None:
+        super().__init__(mod.clone())
+        self._allow_tf32 = allow_tf32
+        self._groups: dict[relax.Var, tuple[Convolution, list[Any]]] = {}  # by each member
+
+    def rewrite(self, func: relax.Function) -> relax.Function:
+        uses, self._constants = groups.count_uses(func), {}
+        for block in tir.find(func, relax.BindingBlock):
+            bindings = list(block.bindings)
+            self._constants |= {
+                each.var: each.value for each in bindings if isinstance(each.value, relax.Constant)
+            }
+            for i, binding in enumerate(bindings):
+                if layers.name_of(binding.value) in layers.KINDS and (conv := self._describe(binding)):
+                    free = [each for each in bindings[i + 1 :] if each.var not in self._groups]
+                    group = groups.epilogue(binding, free, uses)
+                    self._groups |= {member.var: (conv, group) for member in group}
+        return self.visit_expr(func)
+
+    def visit_var_binding_(self, binding: relax.VarBinding) -> None:
+        if binding.var not in self._groups:
+            super().visit_var_binding_(binding)
+            return
+        conv, group = self._groups[binding.var]
+        if not binding.same_as(group[-1]):
+            return
+        conv, weight = self._weight(conv, call := group[0].value)
+        func, given = fusing.fuse(conv, [call.args[0], weight], group)
+        name = "_".join(layers.name_of(each.value).rpartition(".")[2] for each in group[:4])
+        values = [each if each.same_as(weight) else self.visit_expr(each) for each in given]
+        fused = self.builder_.normalize(
+            relax.call_tir(self.builder_.add_func(func, name), values, binding.var.ty)
+        )
+        self.builder_.emit_normalized(relax.VarBinding(binding.var, fused))
+
+    def _describe(self, binding: relax.VarBinding) -> Convolution | None:
+        try:
+            return layers.describe(binding.value, self._allow_tf32)
+        except ArgumentError as error:
+            say_once(f"{layers.name_of(binding.value)} {binding.var.name!r} is left as it is: {error}")
+            return None
+
+    def _weight(self, conv: Convolution, call: ir.Call) -> tuple[Convolution, Any]:
+        """A constant is rearranged now. Any other is at run time, and only if no workload has its layout."""
+        weight, given = self._constants.get(call.args[1], call.args[1]), str(call.attrs.kernel_layout)
+        is_constant = isinstance(weight, relax.Constant)
+        conv = layers.for_constant_weight(conv) if is_constant else conv
+        if given == conv.weight_layout:
+            return conv, self.visit_expr(weight)
+        order = [given.index(axis) for axis in conv.weight_layout]
+        if is_constant:
+            return conv, relax.const(weight.data.numpy().transpose(order).copy(), conv.dtype)
+        return conv, self.builder_.emit(relax.op.permute_dims(self.visit_expr(weight), order))

@@ -1,0 +1,1 @@
+"""Measuring on other machines' devices, through TVM's RPC tracker. That has no authentication."""
