@@ -4,6 +4,7 @@ Times are estimated by one formula over both sides' counts (`block_counts`). No 
 """
 
 import argparse
+import importlib
 import logging
 import statistics
 import time
@@ -125,6 +126,7 @@ def main() -> None:
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     tc.register()
+    importlib.import_module("tvm.s_tir.tensor_intrin")  # stock's rules need it, and neither side is timed on it
     results = []
     for batch in options.batches:
         for name, conv in layers.resnet50(batch=batch).items():

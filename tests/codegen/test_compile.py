@@ -15,7 +15,7 @@ STEPS = 3 * 3 * 64 // 32
 
 def one_block(target, stages, family="mma"):
     def wanted(tiling):
-        return (tiling.instruction.family, tiling.block, tiling.warps) == (family, (64, 64, 32), 4)
+        return (tiling.instruction.family, tiling.block, tiling.warps, tiling.split) == (family, (64, 64, 32), 4, 1)
 
     return schedule_where(ALIGNED.prim_func(), target, wanted, stages)
 
@@ -32,7 +32,7 @@ def test_aligned_layer_takes_the_fast_path(stages):
     assert counted.async_copy_bytes == STEPS * 2 * 64 * 32 * 2
     assert all(op.startswith("cp.async.cg") or ".v4." in op for op in memory_instructions(counted))
     assert counted.global_store_sectors == 64 * 64 * 2 // 32
-    assert counted.shared_wavefronts <= 1.1 * counted.ideal_shared_wavefronts
+    assert counted.shared_wavefronts == counted.ideal_shared_wavefronts
     assert counted.barriers <= STEPS + 5
     assert kernel.program.spilled_bytes == 0
 
@@ -88,7 +88,7 @@ def test_other_functions_are_compiled_as_if_we_were_not_there(monkeypatch):
     sch.bind(sch.get_loops("conv")[1], "threadIdx.x")
     plugin.load()
     with_us = tc.compile(sch, A100).source
-    monkeypatch.setattr(lowering, "lower_module", lambda stock, mod, context: stock(mod))
+    monkeypatch.setattr(lowering, "lower_module", lambda stock, mod, *_: stock(mod))
     assert tc.compile(sch, A100).source == with_us
 
 

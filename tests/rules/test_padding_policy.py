@@ -84,7 +84,7 @@ def test_limits_of_a_custom_target_are_kept():
         "max_threads_per_block": 64,
     }
     conv = small(in_channels=64, out_channels=64)
-    (launch,) = tc.compile(tc.schedule(conv.prim_func(), target), target).program.plan.launches
-    assert launch.shared_bytes <= 4096
-    assert launch.threads <= 64
+    for launch in tc.compile(tc.schedule(conv.prim_func(), target), target).program.plan.launches:
+        assert launch.shared_bytes <= 4096
+        assert launch.threads <= 64
     assert check(conv, target).matrix_macs > 0

@@ -62,14 +62,14 @@ def test_interrupted_run_keeps_its_finished_batches(tmp_path, monkeypatch):
 
 
 def test_gpu_runner_times_only_candidates_that_are_right(tmp_path, monkeypatch):
-    def on_fake_gpu(path, example, check_and_time=runners._check_and_time):
+    def on_fake_gpu(path, example, slack, check_and_time=runners._check_and_time):
         built = saving.load(path)
         if not (tmp_path / "spoiled").exists():
             (tmp_path / "spoiled").touch()
             assert "st.global" in built.ptx
             built = dataclasses.replace(built, ptx=built.ptx.replace("st.global", "//"))
         fake_driver.install(fake_driver.FakeDriver(built))
-        return check_and_time(path, example)
+        return check_and_time(path, example, slack)
 
     monkeypatch.setenv("PYTHONPATH", os.path.dirname(fake_driver.__file__))
     monkeypatch.setattr(runners, "_check_and_time", on_fake_gpu)

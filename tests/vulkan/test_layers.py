@@ -129,9 +129,9 @@ def test_pick_for_a_preset_is_valid_and_refused_by_lavapipe(preset, name):
     conv = layers.networks()[name]
     kernel = tc.compile(tc.schedule(conv.prim_func(), target), target)
     assert multiplies_matrices(kernel)
-    assert (
-        kernel.program.shaders[0].subgroup_size == kernel.program.plan.launches[0].block[0] == subgroup_size
-    )
+    pairs = zip(kernel.program.shaders, kernel.program.plan.launches, strict=True)
+    sizes = [(shader.subgroup_size, launch.block[0]) for shader, launch in pairs if shader.subgroup_size]
+    assert sizes == [(subgroup_size, subgroup_size)]
     with pytest.raises(tc.DeviceError, match=r"cannot run here: llvmpipe.* lacks the matrix"):
         kernel(*conv.random_inputs())
 

@@ -29,7 +29,8 @@ def _vulkan() -> Iterator[str]:
         yield f"cannot run: {gpu}"
     else:
         yield f"runs and measures on {gpu.name}: --target vulkan"
-        yield f"matrices: {'; '.join(sorted(map(str, gpu.device.matrices))) or 'none, so the direct rule is used'}"
+        matrices = "; ".join(sorted(map(str, gpu.device.matrices)))
+        yield f"matrices: {matrices or 'none, so the direct rule is used'}"
 
 
 def _adreno() -> Iterator[str]:

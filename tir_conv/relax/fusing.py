@@ -60,7 +60,7 @@ def _as_prim_func(builder: relax.BlockBuilder, fused: ir.GlobalVar) -> tirx.Prim
 def _is_tensor(value: Any) -> bool:
     """A constant of one element becomes a number in the function."""
     return isinstance(value.ty, relax.TensorType) and not (
-        isinstance(value, relax.Constant) and value.ty.ndim == 0
+        isinstance(value, ir.GenericConst) and value.ty.ndim == 0
     )
 
 

@@ -80,7 +80,7 @@ class _Legalizer(relax.PyExprMutator):
         for block in tir.find(func, relax.BindingBlock):
             bindings = list(block.bindings)
             self._constants |= {
-                each.var: each.value for each in bindings if isinstance(each.value, relax.Constant)
+                each.var: each.value for each in bindings if isinstance(each.value, ir.GenericConst)
             }
             for i, binding in enumerate(bindings):
                 if layers.name_of(binding.value) in layers.KINDS and (conv := self._describe(binding)):
@@ -115,11 +115,11 @@ class _Legalizer(relax.PyExprMutator):
     def _weight(self, conv: Convolution, call: ir.Call) -> tuple[Convolution, Any]:
         """A constant is rearranged now. Any other is at run time, and only if no workload has its layout."""
         weight, given = self._constants.get(call.args[1], call.args[1]), str(call.attrs.kernel_layout)
-        is_constant = isinstance(weight, relax.Constant)
+        is_constant = isinstance(weight, ir.GenericConst)
         conv = layers.for_constant_weight(conv) if is_constant else conv
         if given == conv.weight_layout:
             return conv, self.visit_expr(weight)
         order = [given.index(axis) for axis in conv.weight_layout]
         if is_constant:
-            return conv, relax.const(weight.data.numpy().transpose(order).copy(), conv.dtype)
+            return conv, relax.const(weight.value.numpy().transpose(order).copy(), conv.dtype)
         return conv, self.builder_.emit(relax.op.permute_dims(self.visit_expr(weight), order))

@@ -56,7 +56,7 @@ def complete(config: Mapping[str, Any]) -> Target:
 
 
 def device_of(target: Target) -> AdrenoDevice:
-    side, depth, threads, also_threads, shared = (int(target.attrs[name]) for name in _LIMITS)
+    threads, also_threads, shared = (int(target.attrs[name]) for name in _LIMITS[2:])
     # TVM has two names for the one limit, so whichever was changed from its default is meant.
     changed = {threads, also_threads} - {int(Target(TEXTURE_TAG).attrs["max_threads_per_block"])}
     return AdrenoDevice(
@@ -64,8 +64,13 @@ def device_of(target: Target) -> AdrenoDevice:
         shared_per_block=shared,
         threads_per_block=min(changed, default=threads),
         has_textures=TEXTURE_KEY in target.keys,
-        image_limits=Sides(side, side, depth),
+        image_limits=image_limits(target),
     )
+
+
+def image_limits(target: Target) -> Sides:
+    side, depth = (int(target.attrs[name]) for name in _LIMITS[:2])
+    return Sides(side, side, depth)
 
 
 def key_of(device: Device) -> str:

@@ -16,6 +16,7 @@ Choice = tuple[Tiling, ...]  # one tiling for each convolution of a function
 TIE = 1.05
 WASTE_STEP = 0.15  # smaller differences in extra work are a tie again
 # Waste is counted and time only estimated, so a tiling that wastes little may look this much slower.
+# So may one that is a single launch and needs no workspace.
 LITTLE_WASTE, MODEL_ERROR = 0.3, 1.2
 SKETCHES = 24  # in a design space; the search is not limited to them
 
@@ -45,6 +46,7 @@ def ranked(conv: Convolution, device: Device) -> list[tuple[float, Tiling]]:
 
 def favourite(conv: Convolution, ranking: Sequence[tuple[float, Tiling]]) -> Tiling:
     close = [pair for pair in ranking if pair[0] <= MODEL_ERROR * ranking[0][0]]
+    close = [pair for pair in close if not pair[1].as_run(conv.gemm).side_kernels] or close
     field = [pair for pair in close if pair[1].extra_work(conv.gemm) <= LITTLE_WASTE] or close
     tied = [tiling for seconds, tiling in field if seconds <= TIE * field[0][0]]
     return min(tied, key=lambda tiling: math.floor(tiling.extra_work(conv.gemm) / WASTE_STEP))

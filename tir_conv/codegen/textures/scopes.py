@@ -6,7 +6,7 @@ from tir_conv import annotations, tir
 from tir_conv.devices import adreno
 from tir_conv.devices.adreno import LANES, Sides
 from tir_conv.errors import CompileError
-from tir_conv.targets.adreno import TEXTURE_KEY, TEXTURE_TAG, device_of
+from tir_conv.targets.adreno import TEXTURE_KEY, TEXTURE_TAG, image_limits
 
 
 def has_any(func: tirx.PrimFunc) -> bool:
@@ -39,7 +39,7 @@ def check_target(func: tirx.PrimFunc) -> None:
     if target.kind.name != "opencl" or TEXTURE_KEY not in target.keys:
         raise CompileError(f"the schedule uses textures, and target has none: compile for {TEXTURE_TAG!r}")
     _check_declared(func)
-    check_sizes(func, device_of(target).image_limits)
+    check_sizes(func, image_limits(target))
     _check_one_way(func)
 
 
