@@ -85,11 +85,11 @@ class MatrixTiling(Tiling):
     def genes(self) -> tuple[object, ...]:
         return (self.instruction.name, *self.block, *self.warp_grid, self.split, self.repack)
 
-    @property
+    @functools.cached_property
     def warp_grid(self) -> tuple[int, int]:
         return self.block[0] // self.warp[0], self.block[1] // self.warp[1]
 
-    @property
+    @functools.cached_property
     def warps(self) -> int:
         return self.warp_grid[0] * self.warp_grid[1]
 
@@ -275,12 +275,14 @@ def _sketches(
 
 
 def _splits(gemm: Gemm, device: Device, sketch: MatrixTiling) -> list[MatrixTiling]:
-    """For a sketch that leaves SMs idle: the most shares that divide its steps and fit on the chip."""
+    """For a sketch that leaves half the SMs idle: the most shares that divide its steps and fit on the chip."""
     run, sms = sketch.as_run(gemm), device.chip.sms
     blocks = math.prod(run.tiles(axis, sketch.block_tile.get(axis, 1)) for axis in "gmn")
     steps, rest = divmod(run.size("k"), sketch.block[2])
-    if rest or blocks >= sms or gemm.missing or any(map(gemm.is_symbolic, "gmn")):
+    if rest or 2 * blocks > sms or gemm.missing or any(map(gemm.is_symbolic, "gmn")):
         return []
+    if 2 * sketch.block[2] * size_of(sketch.instruction.stored_dtype) < MAX_STEP_BYTES:
+        return []  # short steps gain nothing here, and would double the space
     most = min(MAX_SPLIT, steps // LEAST_STEPS_OF_A_SHARE, 2 * sms // blocks)
     counts = [count for count in range(2, most + 1) if steps % count == 0]
     return [replace(sketch, split=count) for count in counts[-SPLITS_TRIED:]]

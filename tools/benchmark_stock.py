@@ -126,7 +126,9 @@ def main() -> None:
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     tc.register()
-    importlib.import_module("tvm.s_tir.tensor_intrin")  # stock's rules need it, and neither side is timed on it
+    importlib.import_module(
+        "tvm.s_tir.tensor_intrin"
+    )  # stock's rules need it, and neither side is timed on it
     results = []
     for batch in options.batches:
         for name, conv in layers.resnet50(batch=batch).items():

@@ -15,7 +15,12 @@ STEPS = 3 * 3 * 64 // 32
 
 def one_block(target, stages, family="mma"):
     def wanted(tiling):
-        return (tiling.instruction.family, tiling.block, tiling.warps, tiling.split) == (family, (64, 64, 32), 4, 1)
+        return (tiling.instruction.family, tiling.block, tiling.warps, tiling.split) == (
+            family,
+            (64, 64, 32),
+            4,
+            1,
+        )
 
     return schedule_where(ALIGNED.prim_func(), target, wanted, stages)
 

@@ -29,7 +29,7 @@ def test_main_loop_is_short_has_one_barrier_and_prefetches(monkeypatch):
 
 @pytest.mark.parametrize("warp_columns", [8, 16, 32, 64])
 def test_sums_leave_without_bank_conflicts_in_whole_vectors(warp_columns, monkeypatch):
-    conv = layers.square(8, 32, 64, 1)
+    conv = layers.square(8, 32, 64, 1, batch=4)
     sch = schedule_where(
         conv.prim_func(), A100, lambda t: t.instruction.can_swizzle and t.warp[1] == warp_columns
     )

@@ -56,6 +56,8 @@ def test_tuning_in_the_default_space(tmp_path):
 def test_target_with_a_lower_limit_keeps_its_instructions(caplog):
     tc.register()
     target = tc.target({"kind": "cuda", "arch": "sm_80", "max_shared_memory_per_block": 65536})
-    sketches = ms.TuneContext(small(in_channels=64).prim_func(), target=target, space_generator="post-order-apply")
+    sketches = ms.TuneContext(
+        small(in_channels=64).prim_func(), target=target, space_generator="post-order-apply"
+    )
     assert any("m16n8k16" in str(sch.trace) for sch in sketches.generate_design_space())
     assert "assumes sm_80 with 48 KB" in caplog.text

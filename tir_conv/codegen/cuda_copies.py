@@ -7,6 +7,7 @@ from tvm import ir, tirx
 from tir_conv import tir
 from tir_conv.dtypes import size_of
 
+_SUMS = {"float32": "float", "int32": "int"}
 _ASYNC_SIZES = (4, 8, 16)
 _WORDS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "uint2", 16: "uint4"}
 
@@ -45,6 +46,8 @@ def move_vectors_as_words(body: tirx.Stmt) -> tirx.Stmt:
 
     def move(store: tirx.BufferStore) -> tirx.Stmt:
         copy = tir.as_copy(store.value)
+        if copy and not copy[1] and _is_four_sums(store, copy[0]):
+            return _read_sums(store, copy[0])
         if copy is None or not _needs_help(store, *copy):
             return store
         word = _WORDS[_bytes(store)]
@@ -52,6 +55,31 @@ def move_vectors_as_words(body: tirx.Stmt) -> tirx.Stmt:
         return tir.call_cuda(f"tir_conv_copy_{_bytes(store)}", _arguments(store), *lines)
 
     return tir.rewrite(body, tirx.BufferStore, move)
+
+
+def _is_four_sums(store: tirx.BufferStore, load: ir.TensorLoad) -> bool:
+    is_way_out = store.buffer.scope() == "local" and load.source.scope().startswith("shared")
+    return is_way_out and str(load.source.dtype) in _SUMS and tir.lanes(store.indices[0]) == 4
+
+
+def _read_sums(store: tirx.BufferStore, load: ir.TensorLoad) -> tirx.Stmt:
+    """NVRTC takes some swizzled vectors apart, and their pieces then conflict.
+
+    The sums may share the ring's buffer, to which TVM refuses an access pointer of their type. So a
+    reference to the first is what tells it of the read, and gets the barriers.
+    """
+    words = ", ".join(f'"=r"(((unsigned*)to)[{i}])' for i in range(4))
+    first = load.source[load.indices[0].base]
+    return tir.call_cuda(
+        f"tir_conv_read_four_{load.source.dtype}",
+        {
+            "void* to": _address(store.buffer, store.indices[0]),
+            f"const {_SUMS[str(load.source.dtype)]}& first": first,
+        },
+        'asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"',
+        f"    : {words}",
+        '    : "r"((unsigned)__cvta_generic_to_shared(&first)) : "memory");',
+    )
 
 
 def _needs_help(store: tirx.BufferStore, load: ir.TensorLoad, guards: list[tirx.Expr]) -> bool:

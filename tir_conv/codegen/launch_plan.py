@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tvm
-from tvm import ir, s_tir, sym, tirx
+from tvm import ir, s_tir, tirx
 
 from tir_conv import annotations, tir
 from tir_conv.codegen import textures
@@ -142,6 +142,4 @@ class _Reader:
             return self._size(expr.value)
         if (name := type(expr).__name__) in OPERATIONS:
             return [name, self._size(expr.a), self._size(expr.b)]
-        if isinstance(constant := sym.Analyzer().simplify(expr), tirx.IntImm):  # that two kernels share
-            return int(constant)
         raise CompileError(f"a launch depends on {expr}, which a Kernel cannot work out")

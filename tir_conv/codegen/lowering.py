@@ -22,7 +22,8 @@ from tir_conv.devices.adreno import Sides
 
 # TVM's count of a loop's statements overflows at 2^31, and it then unrolls the loop until memory runs out.
 _NO_AUTO_UNROLL = {"tirx.UnrollLoop": {"auto_max_depth": -1}}
-# TVM's pass defines a term of an image's symbolic size after its first use. The driver does this work anyway.
+# TVM's pass defines a term of an image's symbolic size after its first use, and moves constants that two
+# kernels share to the host. The device's compiler does this work anyway.
 _NO_CSE = {"tirx.disable_cse_tir": True}
 
 
@@ -46,8 +47,9 @@ def lower_module(
     for name in ours:
         mod[name] = _lower_function(mod[name])
     disabled = [*context.disabled_pass, *(done.info.name for done in opening)]
-    config = (_NO_AUTO_UNROLL if len(ours) == len(mod.functions) else {}) | dict(context.config)
-    config |= _NO_CSE if has_textures else {}
+    is_all_ours = len(ours) == len(mod.functions)
+    config = (_NO_AUTO_UNROLL if is_all_ours else {}) | dict(context.config)
+    config |= _NO_CSE if is_all_ours or has_textures else {}
     with tvm.transform.PassContext(
         context.opt_level, list(context.required_pass), disabled, list(context.instruments), config
     ):

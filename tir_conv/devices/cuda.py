@@ -74,7 +74,7 @@ class CudaDevice(Device):
     def chip(self) -> Chip:
         return find_chip(self.model, self.version)
 
-    @property
+    @functools.cached_property
     def has_async_copy(self) -> bool:
         return self.version >= ASYNC_COPY_VERSION
 

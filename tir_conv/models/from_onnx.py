@@ -94,7 +94,9 @@ def _tensors(graph: Any) -> dict[str, _Tensor]:
     constants = {each.name: each for each in graph.initializer}
     for node in graph.node:
         if node.op_type == "Constant":
-            constants.update(zip(node.output, (each.t for each in node.attribute if each.HasField("t")), strict=False))
+            constants.update(
+                zip(node.output, (each.t for each in node.attribute if each.HasField("t")), strict=False)
+            )
     for name, each in constants.items():
         data = each.raw_data or each.int32_data
         tensors[name] = _Tensor(_dtype(each.data_type), list(each.dims), is_zero=bool(data) and not any(data))

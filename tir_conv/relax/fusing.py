@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import tvm
-from tvm import ir, relax, tirx
+from tvm import ir, relax, s_tir, tirx
 
 from tir_conv import tir
+from tir_conv.rules import normal_form
 from tir_conv.workloads import prim_func
 from tir_conv.workloads.conv import Convolution
 
@@ -34,7 +35,7 @@ def fuse(conv: Convolution, operands: Sequence[Any], group: Sequence[Any]) -> tu
     with builder.function("fused", params, {"Primitive": True}, private=True):
         with builder.dataflow():
             sums = builder.add_func(
-                prim_func.build(conv, index_dtype="int64").without_attr("global_symbol"), "conv"
+                prim_func.build_plain(conv, index_dtype="int64").without_attr("global_symbol"), "conv"
             )
             values = dict(zip(given[2:], params[2:], strict=True))
             values[own[0]] = builder.emit(relax.call_tir(sums, params[:2], typed(own[0])))
@@ -45,7 +46,8 @@ def fuse(conv: Convolution, operands: Sequence[Any], group: Sequence[Any]) -> tu
                 )
             result = builder.emit_output(values[own[-1]])
         fused = builder.emit_func_output(result)
-    return _as_prim_func(builder, fused), given
+    func = _with_one_epilogue(_as_prim_func(builder, fused))
+    return prim_func.with_whole_phases(conv, func).with_attr("op_pattern", OPAQUE), given
 
 
 def _as_prim_func(builder: relax.BlockBuilder, fused: ir.GlobalVar) -> tirx.PrimFunc:
@@ -54,7 +56,16 @@ def _as_prim_func(builder: relax.BlockBuilder, fused: ir.GlobalVar) -> tirx.Prim
     with builder.function("main", params):
         builder.emit_func_output(builder.emit(fused(*params)))
     passes = tvm.transform.Sequential([relax.transform.LegalizeOps(), relax.transform.FuseTIR()])
-    return passes(builder.get())["fused"].with_attr("op_pattern", OPAQUE)
+    return passes(builder.get())["fused"]
+
+
+def _with_one_epilogue(func: tirx.PrimFunc) -> tirx.PrimFunc:
+    sch = s_tir.Schedule(func)
+    blocks = sch.get_child_blocks(sch.get_sblock("root"))
+    first = next(i for i, block in enumerate(blocks) if normal_form.is_annotated(sch.get(block))) + 1
+    for block in blocks[first:-1]:
+        sch.compute_inline(block)
+    return sch.mod["main"].without_attr("global_symbol")
 
 
 def _is_tensor(value: Any) -> bool:

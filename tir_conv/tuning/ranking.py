@@ -6,6 +6,7 @@ import random
 from collections.abc import Collection, Iterator, Sequence
 
 from tir_conv.devices import Device
+from tir_conv.rules.matrix_tilings import MatrixTiling
 from tir_conv.rules.problem import Convolution, Problem
 from tir_conv.rules.tiling import Tiling
 from tir_conv.tuning.cost import estimate, estimate_side_kernel
@@ -49,7 +50,12 @@ def favourite(conv: Convolution, ranking: Sequence[tuple[float, Tiling]]) -> Til
     close = [pair for pair in close if not pair[1].as_run(conv.gemm).side_kernels] or close
     field = [pair for pair in close if pair[1].extra_work(conv.gemm) <= LITTLE_WASTE] or close
     tied = [tiling for seconds, tiling in field if seconds <= TIE * field[0][0]]
-    return min(tied, key=lambda tiling: math.floor(tiling.extra_work(conv.gemm) / WASTE_STEP))
+    return min(tied, key=lambda t: (math.floor(t.extra_work(conv.gemm) / WASTE_STEP), _has_conflicts(t)))
+
+
+def _has_conflicts(tiling: Tiling) -> bool:
+    """Tiles that cannot be swizzled meet bank conflicts, which the model does not count."""
+    return isinstance(tiling, MatrixTiling) and not tiling.instruction.can_swizzle
 
 
 def best_choice(problem: Problem, failed: Collection[Choice] = ()) -> Choice:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tvm import s_tir, te, tirx
+from tvm import ir, s_tir, te, tirx
 
 from tir_conv import annotations, tir
 from tir_conv.dtypes import INT4_PER_WORD
@@ -26,7 +26,17 @@ _ACTIVATIONS: dict[str | None, Callable[[tirx.Expr], tirx.Expr]] = {
 }
 
 
-def build(conv: Convolution, variant: Variant | None = None, index_dtype: str = "int32") -> tirx.PrimFunc:
+def build(conv: Convolution, variant: Variant | None = None) -> tirx.PrimFunc:
+    func = with_whole_phases(conv, build_plain(conv, variant))
+    if variant:
+        func = winograd_func.with_direct_flops(conv, func)
+    return func.with_attr(annotations.PACKING, _packing(conv)) if conv.dtype == "int4" else func
+
+
+def build_plain(
+    conv: Convolution, variant: Variant | None = None, index_dtype: str = "int32"
+) -> tirx.PrimFunc:
+    """In a form that more can be fused onto. `with_whole_phases` then readies it for the rules."""
     batch = te.var(conv.batch, index_dtype) if isinstance(conv.batch, str) else conv.batch
     x, w = _operands(conv, batch)
     extras = {
@@ -39,15 +49,8 @@ def build(conv: Convolution, variant: Variant | None = None, index_dtype: str = 
         total = winograd_func.convolve(conv, variant, x, w)
     else:
         total = (_transposed if conv.transposed else _forward)(conv, batch, x, w)
-    y = _epilogue(conv, total, extras)
-    func = te.create_prim_func(
-        [x.tensor, w.tensor, *extras.values(), y.tensor], None if index_dtype == "int32" else index_dtype
-    )
-    if tuple(y.tensor.shape[1:]) != conv.output_shape[1:]:
-        func = _with_true_output(conv, func)
-    if variant:
-        func = winograd_func.with_direct_flops(conv, func)
-    return func.with_attr(annotations.PACKING, _packing(conv)) if conv.dtype == "int4" else func
+    tensors = [x.tensor, w.tensor, *extras.values(), _epilogue(conv, total, extras).tensor]
+    return te.create_prim_func(tensors, None if index_dtype == "int32" else index_dtype)
 
 
 def _group_inputs(conv: Convolution) -> int:
@@ -161,34 +164,38 @@ def _epilogue(conv: Convolution, total: Image, extras: dict[str, te.Tensor]) -> 
         if conv.bias:
             y += extras["bias"](c).astype(wide)
         if conv.residual:
-            y += Image(extras["residual"], conv.layout)(**_output_at(conv, N=n, H=h, W=w, C=c)).astype(wide)
+            y += Image(extras["residual"], conv.layout)(N=n, H=h, W=w, C=c).astype(wide)
         return _ACTIVATIONS[conv.activation](y).astype(conv.out_dtype)
 
-    sizes = dict(zip(total.layout, total.tensor.shape, strict=True))
-    return Image.compute("y", conv.layout, sizes | {"C": conv.out_channels}, value)
+    height, width = (window.output_size for window in conv.windows)
+    sizes = {"N": total.tensor.shape[0], "H": height, "W": width, "C": conv.out_channels}
+    return Image.compute("y", conv.layout, sizes, value)
 
 
-def _output_at(conv: Convolution, **position: Any) -> dict[str, Any]:
-    if not conv.transposed:
-        return position
-    return position | {
-        axis: Phases(w).output(position[axis]) for axis, w in zip("HW", conv.windows, strict=True)
-    }
+def with_whole_phases(conv: Convolution, func: tirx.PrimFunc) -> tirx.PrimFunc:
+    """The last block also takes the sums that lengthen a short phase, and stores them in their first place.
 
+    A block that left them out would crop, and could not be fused. `te` cannot choose where to store.
+    """
+    phases = dict(zip("HW", map(Phases, conv.windows), strict=True)) if conv.transposed else {}
+    if all(
+        each.size == window.output_size for each, window in zip(phases.values(), conv.windows, strict=False)
+    ):
+        return func
+    *nests, last = tir.statements_of(func.body.block.body)
+    (block,), (sums,) = (
+        tir.find(last, s_tir.SBlock),
+        (each.body.buffer for each in tir.find(nests[-1], s_tir.SBlock)),
+    )
+    at = [block.body.indices[conv.layout.index(axis)] for axis in phases]
+    places = {var: each.output(var) for var, each in zip(at, phases.values(), strict=True)}
+    extents = {axis.var: axis.dom.extent for axis in block.iter_vars}
+    extents |= {var: tir.like(var, each.size) for var, each in zip(at, phases.values(), strict=True)}
 
-def _with_true_output(conv: Convolution, func: tirx.PrimFunc) -> tirx.PrimFunc:
-    """Send the repeated outputs of short phases to their first place. `te` cannot choose where to store."""
-    *inputs, lengthened = func.params
-    batch = lengthened.shape[0]
-    shape = [batch, *(tir.like(batch, int(size)) for size in conv.output_shape[1:])]
-    y = tirx.decl_buffer(shape, lengthened.dtype, "y")
+    def redirect(load: ir.TensorLoad) -> ir.TensorLoad:
+        return load if load.source.same_as(sums) else tir.substitute(load, places)
 
-    def redirect(block: s_tir.SBlock) -> s_tir.SBlock:
-        if block.name_hint != "y":
-            return block
-        position = dict(zip(conv.layout[:4], block.body.indices, strict=False))
-        index = [*_output_at(conv, **position).values(), *block.body.indices[4:]]
-        store = tirx.BufferStore(y, block.body.value, index)
-        return tir.replace_block(block, body=store, writes=[tir.point(y, index)])
-
-    return tirx.PrimFunc([*inputs, y], tir.rewrite(func.body, s_tir.SBlock, redirect), attrs=func.attrs)
+    value = tir.rewrite(block.body.value, ir.TensorLoad, redirect)
+    store = tirx.BufferStore(block.body.buffer, value, tir.substitute(block.body.indices, places))
+    whole = tir.elementwise(block.name_hint, list(extents), list(extents.values()), store)
+    return tir.with_root(func, body=tir.sequence([*nests, tir.block_in_loops(whole)]))

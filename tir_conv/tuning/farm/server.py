@@ -5,6 +5,7 @@ TVM forks a process for each session. This one never touches a device, so each t
 
 import concurrent.futures
 import json
+import os
 import tempfile
 import threading
 from collections.abc import Callable
@@ -27,12 +28,14 @@ def serve(tracker: protocol.Tracker, key: str, host: str, port: int, on_start: C
     tvm_ffi.register_global_func(protocol.WHY_NOT, _why_not, override=True)
     tvm_ffi.register_global_func(protocol.MEASURE, _measure, override=True)
     threading.excepthook = lambda failure: logger.warning("tir_conv: starting again: %s", failure.exc_value)
+    home = os.getcwd()
     while True:  # TVM stops listening when a trial crashes its process
         tracker.check()
         state = _listen(tracker, key, host, port)
         on_start(state.port)
         state.thread.join()
         state.sock.close()
+        os.chdir(home)  # TVM is still in the session's folder, which is gone
 
 
 def _listen(tracker: protocol.Tracker, key: str, host: str, port: int) -> PopenRPCServerState:

@@ -1,0 +1,108 @@
+"""A tracker and servers on 127.0.0.1."""
+
+import re
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+import psutil
+import pytest
+from tvm import rpc
+from tvm.rpc.tracker import Tracker
+from tvm.s_tir import meta_schedule as ms
+
+import tir_conv as tc
+from support import A100, LAVAPIPE, check, small
+
+pytestmark = pytest.mark.vulkan
+
+
+@pytest.fixture
+def tracker():
+    started = Tracker("127.0.0.1", 19190, 19290, silent=True)
+    yield f"127.0.0.1:{started.port}"
+    started.terminate()
+
+
+@pytest.fixture
+def serve(tracker):
+    """Starts servers, and gives each one's process."""
+    servers = []
+
+    def start(count):
+        command = [
+            sys.executable,
+            "-m",
+            "tir_conv.cli",
+            "serve",
+            "--tracker",
+            tracker,
+            "--key",
+            "cpu",
+            "--port",
+            "19300",
+        ]
+        servers.extend(psutil.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(count))
+        for each in servers:
+            assert re.search(r"on 127\.0\.0\.1:\d+\. .*no authentication", each.stdout.readline())
+        return servers
+
+    yield start
+    for each in servers:
+        if each.poll() is None:
+            each.kill()
+        each.communicate()
+
+
+def kill_during_a_trial(server, whole, killed):
+    deadline = time.monotonic() + 120
+    while not (sessions := server.children()) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    for each in ([server] if whole else []) + sessions:
+        each.kill()
+    killed.extend(sessions)
+
+
+@pytest.mark.parametrize(("servers", "whole"), [(2, True), (1, False)], ids=["server", "its_session"])
+def test_what_dies_costs_only_its_trial(tracker, serve, tmp_path, servers, whole):
+    conv, killed, victim = small(kernel=1, padding=0), [], serve(servers)[0]
+    options = tc.tune_options(LAVAPIPE, tmp_path, tracker=tracker, key="cpu", workers=1)
+    while victim.children():  # the session that asked about the target
+        time.sleep(0.01)
+    (killer := threading.Thread(target=kill_during_a_trial, args=(victim, whole, killed))).start()
+    database = ms.tune_tir(conv.prim_func(), tc.target(LAVAPIPE), max_trials_global=4, **options)
+    killer.join()
+    assert killed
+    kinds = [entry.kind for entry in database.entries()]
+    assert (len(kinds), kinds.count("measured") >= 3, "estimated" in kinds) == (4, True, False)
+    check(conv, LAVAPIPE, tc.schedule(conv.prim_func(), LAVAPIPE, database))
+
+
+def test_server_without_the_target_and_key_without_a_server_are_refused(
+    tracker, serve, tmp_path, monkeypatch
+):
+    serve(1)
+    with pytest.raises(tc.DeviceError, match="key 'cpu' cannot measure for target"):
+        tc.tune_options("vulkan/amd-rdna3", tmp_path, tracker=tracker, key="cpu")
+    monkeypatch.setattr("tir_conv.tuning.farm.client.PATIENCE_SECONDS", 0)
+    with pytest.raises(tc.DeviceError, match="no server with the key 'gpu'; it has 'cpu'"):
+        tc.tune_options(A100, tmp_path, tracker=tracker, key="gpu")
+
+
+def test_stock_server_is_told_apart(tracker, tmp_path):
+    host, port = tracker.split(":")
+    server = rpc.Server("127.0.0.1", 19400, 19500, tracker_addr=(host, int(port)), key="stock", silent=True)
+    try:
+        with pytest.raises(tc.DeviceError, match="is not this version's `tir-conv serve`"):
+            tc.tune_options(A100, tmp_path, tracker=tracker, key="stock")
+    finally:
+        server.terminate()
+
+
+def test_absent_tracker_is_refused_at_once(tmp_path):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(tc.DeviceError, match=r"no tracker answers at 127\.0\.0\.1"):
+            tc.tune_options(A100, tmp_path, tracker=f"127.0.0.1:{unused.getsockname()[1]}", key="k")

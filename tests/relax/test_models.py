@@ -1,0 +1,54 @@
+"""From ONNX through the pass and `tvm.compile`, against onnxruntime."""
+
+import numpy as np
+import pytest
+import tvm
+from tvm import relax
+from tvm.relax.frontend.onnx import from_onnx
+
+import networks
+import tir_conv as tc
+from support import A100
+from tir_conv import tir
+from whole_model import Compiled
+from winograd_error import relative_error
+
+
+def compiled(model, layout):
+    mod, target = from_onnx(model), tc.target(A100)
+    if layout == "NHWC":
+        mod = relax.transform.ConvertLayout({"relax.nn.conv2d": ["NHWC", "OHWI"]})(mod)
+        mod = relax.transform.FoldConstant()(mod)
+    before = tvm.ir.save_json(mod)
+    scheduled = tc.relax.ScheduleConvs(target)(mod)
+    assert tvm.ir.save_json(mod) == before
+    return Compiled(scheduled, target)
+
+
+def convolutions(whole):
+    return [counted for name, counted in whole.counts if name.startswith("conv2d")]
+
+
+@pytest.mark.parametrize(("layout", "dtype"), [("NCHW", "float16"), ("NHWC", "float32")])
+def test_small_network_serves_every_batch(layout, dtype):
+    whole = compiled(model := networks.small_network(dtype), layout)
+    for batch in (1, 3):
+        x = np.random.default_rng(batch).normal(size=(batch, 8, 10, 10)).astype(dtype)
+        error = relative_error(whole(x), networks.run(model, x).astype("float64"))
+        assert error < (3e-3 if dtype == "float16" else 1e-5)
+    assert len(convolutions(whole)) == 2 * 5
+    fused = [func for name, func in whole.mod.functions_items() if name.name_hint.startswith("conv2d")]
+    assert [len(tir.statements_of(func.body.block.body)) for func in fused] == [1] * 5  # one launch each
+    assert sum(each.matrix_macs > 0 for each in convolutions(whole)) == (2 * 4 if dtype == "float16" else 0)
+
+
+@pytest.mark.parametrize(
+    ("size", "layout"), [(64, "NHWC"), pytest.param(224, "NCHW", marks=pytest.mark.long)]
+)
+def test_resnet18_keeps_its_asynchronous_copies_and_is_right(size, layout):
+    whole = compiled(model := networks.resnet18(size, "float16"), layout)
+    x = np.random.default_rng(0).normal(size=(1, 3, size, size)).astype("float16")
+    assert relative_error(whole(x), networks.run(model, x).astype("float64")) < 1e-2
+    assert len(convolutions(whole)) == 20
+    assert all(each.matrix_macs and each.async_copy_bytes for each in convolutions(whole))
+    assert not any("relu" in name for name, _ in whole.counts if not name.startswith("conv2d"))

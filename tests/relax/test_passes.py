@@ -1,0 +1,143 @@
+"""What the passes take, fuse, fold and leave."""
+
+import numpy as np
+import pytest
+import tvm
+from tvm import relax, tirx
+from tvm.relax import op
+from tvm.s_tir import meta_schedule as ms
+
+import tir_conv as tc
+from support import A100, ADRENO, LAVAPIPE, assert_right, reads_images, small
+from tir_conv import tir
+from whole_model import Compiled
+
+CONV = small(layout="NCHW")
+X, W = CONV.random_inputs()
+SUMS = CONV.reference(X, W)
+
+
+def module(body, *shapes, dtype="float16", in_dataflow=True):
+    builder = relax.BlockBuilder()
+    params = [relax.Var(f"p{i}", relax.TensorType(shape, dtype)) for i, shape in enumerate(shapes)]
+    with builder.function("main", params):
+        if in_dataflow:
+            with builder.dataflow():
+                result = builder.emit_output(body(builder.emit, *params))
+        else:
+            result = builder.emit(body(builder.emit, *params))
+        builder.emit_func_output(result)
+    return builder.get()
+
+
+def conv2d(x, w=None, **options):
+    return op.nn.conv2d(x, relax.const(W) if w is None else w, padding=1, **options)
+
+
+def calls(mod):
+    """The operators and functions that `main` calls, in order."""
+    values = [each.value for block in mod["main"].body.blocks for each in block.bindings]
+    found = [each for each in values if isinstance(each, tvm.ir.Call)]
+    return [each.args[0].name_hint if each.op.name == "relax.call_tir" else each.op.name for each in found]
+
+
+def scheduled(mod, target=A100, **options):
+    result = tc.relax.ScheduleConvs(target, **options)(mod)
+    relax.analysis.well_formed(result)
+    return result
+
+
+@pytest.mark.parametrize("in_dataflow", [True, False])
+def test_epilogue_is_fused_and_the_rest_is_left(in_dataflow):
+    def body(emit, x):
+        y = emit(conv2d(op.negative(x)))
+        return op.nn.max_pool2d(op.maximum(y * relax.const(2, "float16"), y), (1, 1))
+
+    mod = scheduled(module(body, X.shape, in_dataflow=in_dataflow))
+    assert calls(mod) == ["relax.negative", "conv2d_multiply_maximum", "relax.nn.max_pool2d"]
+    assert_right(Compiled(mod, tc.target(A100))(X), np.maximum(-2 * SUMS, -SUMS))
+
+
+def test_value_that_something_else_reads_ends_the_epilogue():
+    def body(emit, x):
+        y = emit(op.abs(conv2d(x)))
+        return relax.Tuple([emit(op.negative(y)), y])
+
+    mod = scheduled(module(body, X.shape))
+    assert calls(mod) == ["conv2d_abs", "relax.negative"]
+    for actual, expected in zip(Compiled(mod, tc.target(A100))(X), (-abs(SUMS), abs(SUMS)), strict=True):
+        assert_right(actual, expected)
+
+
+def test_two_convolutions_that_meet_share_out_the_sum_and_a_broadcast_is_left():
+    def body(emit, x, z):
+        return op.add(emit(conv2d(x) + conv2d(x, relax.const(2 * W))), z)
+
+    z = np.ones((2, 1, 1, 1), "float16")
+    mod = scheduled(module(body, X.shape, z.shape))
+    assert calls(mod) == ["conv2d", "conv2d_add", "relax.add"]
+    assert_right(Compiled(mod, tc.target(A100))(X, z), 3 * SUMS + z)
+
+
+@pytest.mark.parametrize(("layout", "before"), [("OIHW", []), ("IHWO", ["relax.permute_dims"])])
+def test_weight_that_is_an_argument(layout, before):
+    w = np.ascontiguousarray(W.transpose(["OIHW".index(axis) for axis in layout]))
+    mod = scheduled(module(lambda _, x, w: conv2d(x, w, kernel_layout=layout), X.shape, w.shape))
+    assert calls(mod) == [*before, "conv2d"]
+    assert_right(Compiled(mod, tc.target(A100))(X, w), SUMS)
+
+
+def test_constant_weight_is_rearranged_ahead_of_time():
+    mod = scheduled(module(lambda emit, x: conv2d(x, emit(relax.const(W))), X.shape))
+    assert calls(mod) == ["conv2d"]
+    assert [int(size) for size in mod["conv2d"].params[1].shape] == [3, 3, 16, 24]
+
+
+@pytest.mark.parametrize(
+    "target",
+    [pytest.param(LAVAPIPE, marks=pytest.mark.vulkan), pytest.param(ADRENO, marks=pytest.mark.opencl)],
+)
+def test_other_back_ends(target):
+    mod = scheduled(
+        module(lambda _, x: op.nn.relu(conv2d(x)), (tirx.Var("b", "int64"), *X.shape[1:])), target
+    )
+    kernel = tc.compile(mod["conv2d_relu"], target)
+    assert_right(kernel(X, W.transpose(2, 3, 1, 0)), np.maximum(SUMS, 0))
+    assert reads_images(kernel) == (target == ADRENO)
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "reason"),
+    [
+        ((1, 16, tirx.Var("h", "int64"), 8), {}, "only batch can be symbolic"),
+        ((16, 9, 8, 1), {"data_layout": "CHWN"}, "data_layout must be one of"),
+        (X.shape, {"out_layout": "NHWC"}, "out_layout must be 'NCHW'"),
+    ],
+)
+def test_convolution_that_no_workload_fits_is_left_with_the_reason(shape, options, reason, caplog):
+    mod = module(lambda _, x: conv2d(x, **options), shape)
+    assert tir.same(scheduled(mod), mod)
+    assert reason in caplog.text
+
+
+def test_pass_changes_nothing_the_second_time():
+    once = scheduled(module(lambda _, x: conv2d(x), X.shape))
+    assert tir.same(scheduled(once), once)
+
+
+def test_legalized_module_is_tuned_by_the_stock_calls(tmp_path, caplog):
+    mod, target = module(lambda _, x: op.nn.relu(conv2d(x)), X.shape), tc.target(A100)
+    legalized = tc.relax.LegalizeConvs()(mod)
+    assert [each.task_name for each in ms.relax_integration.extract_tasks(legalized, target)] == [
+        "conv2d_relu"
+    ]
+    options = tc.tune_options(target, tmp_path, workers=1)
+    database = ms.relax_integration.tune_relax(legalized, {}, target, max_trials_global=2, **options)
+    with target, database:
+        applied = relax.transform.MetaScheduleApplyDatabase()(legalized)
+    ours = scheduled(mod, database=database)
+    assert "has no record" not in caplog.text
+    assert tc.compile(applied["conv2d_relu"], target).ptx == tc.compile(ours["conv2d_relu"], target).ptx
+    whole = Compiled(applied, target)
+    assert_right(whole(X), np.maximum(SUMS, 0))
+    assert whole.counts[0][1].matrix_macs > 0
