@@ -275,7 +275,7 @@ def _sketches(
 
 
 def _splits(gemm: Gemm, device: Device, sketch: MatrixTiling) -> list[MatrixTiling]:
-    """For a sketch that leaves half the SMs idle: the most shares that divide its steps and fit on the chip."""
+    """Where half the SMs would idle: the most shares that divide the steps and fit on the chip."""
     run, sms = sketch.as_run(gemm), device.chip.sms
     blocks = math.prod(run.tiles(axis, sketch.block_tile.get(axis, 1)) for axis in "gmn")
     steps, rest = divmod(run.size("k"), sketch.block[2])

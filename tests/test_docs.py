@@ -8,7 +8,9 @@ import pytest
 from support import run_python
 
 ROOT = Path(__file__).parent.parent
-MARKS = dict.fromkeys(("workloads", "kernels", "own-tir", "interpreter", "winograd"), ())
+MARKS = dict.fromkeys(
+    ("workloads", "kernels", "own-tir", "interpreter", "winograd", "relax", "adding-an-instruction"), ()
+)
 MARKS |= {"vulkan": pytest.mark.vulkan, "adreno": pytest.mark.opencl}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -31,8 +31,8 @@ def command(tmp_path, monkeypatch, capsys):
 
 
 def test_help_loads_neither_tvm_nor_numpy():
-    code = "import sys; from tir_conv import cli; cli.main(['tune', '--help']); print({'tvm', 'numpy'} & {*sys.modules})"
-    printed = run_python(code)
+    code = "import sys; from tir_conv import cli; cli.main(['tune', '--help'])"
+    printed = run_python(code + "; print({'tvm', 'numpy'} & {*sys.modules})")
     assert "--trials" in printed
     assert printed.endswith("set()\n")
 
@@ -109,8 +109,8 @@ def test_explain_and_show(command):
 @pytest.mark.opencl
 def test_devices_says_what_runs_and_what_to_install(command):
     assert "--target vulkan" in command("devices")[1]
-    code = "import sys; sys.modules.update(vulkan=None, pyopencl=None); from tir_conv import cli; cli.main(['devices'])"
-    printed = run_python(code, PATH="")
+    code = "import sys; sys.modules.update(vulkan=None, pyopencl=None)"
+    printed = run_python(code + "; from tir_conv import cli; cli.main(['devices'])", PATH="")
     assert all(advice in printed for advice in ("tir-conv[vulkan]", "tir-conv[adreno]", "install glslang"))
 
 

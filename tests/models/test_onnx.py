@@ -122,7 +122,7 @@ def test_symbolic_batch_and_weights_in_a_file_that_is_not_needed(tmp_path):
         ([1, 4, 5, 5], "float64", {}, "dtype must be one of"),
         ([1, 6, 5, 5], "float32", {}, "does not fit 6 channels"),
         ([1, 4, 5, 5], "float32", {"strides": [0, 1]}, "strides must be from 1"),
-        ([1, 4, 5, 5], "float32", {"pads": [1]}, "pads must have 2 values"),
+        ([1, 4, 5, 5], "float32", {"pads": [1]}, "pads must have 4 values"),
         ([1, 4, 5, 5], "float32", {"auto_pad": "SAME"}, "auto_pad must be one of"),
     ],
 )

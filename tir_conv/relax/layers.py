@@ -11,7 +11,7 @@ from tir_conv.errors import ArgumentError
 from tir_conv.workloads import Conv2d, ConvTranspose2d, arguments, layouts
 from tir_conv.workloads.conv import LAYOUTS, Convolution
 
-KINDS = {"relax.nn.conv2d": Conv2d, "relax.nn.conv2d_transpose": ConvTranspose2d}
+KINDS: dict[str, Any] = {"relax.nn.conv2d": Conv2d, "relax.nn.conv2d_transpose": ConvTranspose2d}
 
 
 def name_of(value: Any) -> str:

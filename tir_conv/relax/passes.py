@@ -74,9 +74,10 @@ class _Legalizer(relax.PyExprMutator):
         super().__init__(mod.clone())
         self._allow_tf32 = allow_tf32
         self._groups: dict[relax.Var, tuple[Convolution, list[Any]]] = {}  # by each member
+        self._constants: dict[relax.Var, ir.GenericConst] = {}
 
     def rewrite(self, func: relax.Function) -> relax.Function:
-        uses, self._constants = groups.count_uses(func), {}
+        uses = groups.count_uses(func)
         for block in tir.find(func, relax.BindingBlock):
             bindings = list(block.bindings)
             self._constants |= {

@@ -1,0 +1,107 @@
+"""One ONNX node as a workload. A 1-D convolution becomes one of height 1."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tir_conv.errors import ArgumentError
+from tir_conv.workloads import Conv2d, ConvTranspose2d, arguments
+from tir_conv.workloads.conv import Convolution
+from tir_conv.workloads.window import Window
+
+SUPPORTED = ("Conv", "ConvTranspose", "ConvInteger")
+AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+
+
+@dataclass(frozen=True)
+class Tensor:
+    dtype: str
+    shape: Sequence[int | None] | None  # None for what is not known
+    is_zero: bool = False  # a constant of zeros
+
+
+def workload(node: Any, tensors: Mapping[str, Tensor]) -> Convolution:
+    if node.op_type not in SUPPORTED or node.domain not in ("", "ai.onnx"):
+        raise ArgumentError(f"{node.op_type} is not supported: only {', '.join(SUPPORTED)} are")
+    x, w, *others = (tensors.get(name) for name in [*node.input, "", ""])
+    if x is None or w is None or x.shape is None or w.shape is None:
+        raise ArgumentError(f"{node.op_type}'s input or weight has no known shape")
+    if len(x.shape) not in (3, 4) or len(w.shape) != len(x.shape):
+        raise ArgumentError(
+            f"{node.op_type} has {len(x.shape) - 2} spatial axes, and only 1 or 2 are supported"
+        )
+    if None in (*x.shape[1:], *w.shape):
+        raise ArgumentError(f"{node.op_type} has a symbolic size, and only the batch can be symbolic")
+    given = [tensor for name, tensor in zip(node.input[2:], others, strict=False) if name]
+    if node.op_type == "ConvInteger":
+        if {x.dtype, w.dtype} != {"int8"} or not all(each and each.is_zero for each in given):
+            raise ArgumentError("ConvInteger must multiply int8 by int8, with no zero point but a constant 0")
+        given = []
+    return _described(node, x, w, has_bias=bool(given))
+
+
+def _described(node: Any, x: Any, w: Any, has_bias: bool) -> Convolution:
+    import onnx
+
+    attrs = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+    groups, is_transposed = arguments.integer("group", attrs.get("group", 1)), node.op_type == "ConvTranspose"
+    if x.shape[1] != (w.shape[0] if is_transposed else w.shape[1] * groups):
+        raise ArgumentError(
+            f"a weight of shape {w.shape} does not fit {x.shape[1]} channels in {groups} groups"
+        )
+    rows, columns = _windows(attrs, x.shape[2:], w.shape[2:], is_transposed)
+    more: dict[str, Any] = {"output_padding": (rows.extra, columns.extra)} if is_transposed else {}
+    return (ConvTranspose2d if is_transposed else Conv2d)(
+        batch=x.shape[0] or "n",
+        height=rows.size,
+        width=columns.size,
+        in_channels=x.shape[1],
+        out_channels=w.shape[1] * groups if is_transposed else w.shape[0],
+        kernel=(rows.kernel, columns.kernel),
+        stride=(rows.stride, columns.stride),
+        dilation=(rows.dilation, columns.dilation),
+        padding=(rows.before, columns.before, rows.after, columns.after),
+        groups=groups,
+        layout="NCHW",
+        dtype=x.dtype,
+        bias=has_bias,
+        **more,
+    )
+
+
+def _windows(
+    attrs: Mapping[str, Any], sizes: list[int], kernel: list[int], is_transposed: bool
+) -> list[Window]:
+    rank = len(sizes)
+
+    def listed(name: str, least: int, count: int = rank) -> list[int]:
+        if not isinstance(values := attrs.get(name, [least] * count), list) or len(values) != count:
+            raise ArgumentError(f"{name} must have {count} values, not {values!r}")
+        return [arguments.integer(name, each, least) for each in values]
+
+    strides, dilations, pads = listed("strides", 1), listed("dilations", 1), listed("pads", 0, 2 * rank)
+    extras, mode = listed("output_padding", 0), attrs.get("auto_pad") or b"NOTSET"
+    mode = arguments.choice(
+        "auto_pad", mode.decode(errors="replace") if isinstance(mode, bytes) else mode, AUTO_PADS
+    )
+    is_whole = isinstance(given := attrs.get("output_shape"), list) and len(given) == rank + 2
+    outputs = listed("output_shape", 0, rank + 2 * is_whole)[-rank:]
+    windows = [
+        Window(
+            sizes[i], kernel[i], strides[i], dilations[i], pads[i], pads[rank + i], extras[i], is_transposed
+        )
+        for i in range(rank)
+    ]
+    flat = Window(1, 1, 1, 1, 0, 0, 0, is_transposed)
+    return [flat, *(_padded(each, mode, size) for each, size in zip(windows, outputs, strict=True))][-2:]
+
+
+def _padded(window: Window, mode: str, output: int) -> Window:
+    """With the padding that `auto_pad` or an `output_shape` stands for."""
+    if mode == "NOTSET" and not output:
+        return window
+    total = window.uncropped_size - output if output else 0 if mode == "VALID" else window.same_padding
+    if total < 0:  # a transposed output that falls short is lengthened at its end
+        return replace(window, before=0, after=0, extra=window.extra - total)
+    before = total // 2 if mode == "SAME_UPPER" else total - total // 2
+    return replace(window, before=before, after=total - before)
