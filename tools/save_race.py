@@ -39,7 +39,7 @@ def favourites(problem: Problem, count: int) -> list[MatrixTiling]:
     """The pick of `schedule` first. The others each have a block tile or a split of their own."""
     (conv,), chosen = problem.convolutions, {}
     ranked = ranking.ranked(conv, problem.device)
-    for tiling in (ranking.favourite(conv, ranked), *(each for _, each in ranked)):
+    for tiling in (ranking.favourite(conv, problem.device, ranked), *(each for _, each in ranked)):
         if tiling.instruction.family == "mma":
             chosen.setdefault((tiling.block[:2], tiling.split, tiling.repack), tiling)
     return list(chosen.values())[:count]

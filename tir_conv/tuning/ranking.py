@@ -9,11 +9,12 @@ from tir_conv.devices import Device
 from tir_conv.rules.matrix_tilings import MatrixTiling
 from tir_conv.rules.problem import Convolution, Problem
 from tir_conv.rules.tiling import Tiling
+from tir_conv.tuning import work
 from tir_conv.tuning.cost import estimate, estimate_side_kernel
 
 Choice = tuple[Tiling, ...]  # one tiling for each convolution of a function
 
-# Estimates this close are a tie, which the tiling that wastes least wins.
+# Estimates this close are a tie, which the tiling that wastes least wins, and then the one that does least.
 TIE = 1.05
 WASTE_STEP = 0.15  # smaller differences in extra work are a tie again
 # Waste is counted and time only estimated, so a tiling that wastes little may look this much slower.
@@ -45,12 +46,26 @@ def ranked(conv: Convolution, device: Device) -> list[tuple[float, Tiling]]:
     return front + first[128:]
 
 
-def favourite(conv: Convolution, ranking: Sequence[tuple[float, Tiling]]) -> Tiling:
+def favourite(conv: Convolution, device: Device, ranking: Sequence[tuple[float, Tiling]]) -> Tiling:
     close = [pair for pair in ranking if pair[0] <= MODEL_ERROR * ranking[0][0]]
     close = [pair for pair in close if not pair[1].as_run(conv.gemm).side_kernels] or close
     field = [pair for pair in close if pair[1].extra_work(conv.gemm) <= LITTLE_WASTE] or close
     tied = [tiling for seconds, tiling in field if seconds <= TIE * field[0][0]]
-    return min(tied, key=lambda t: (math.floor(t.extra_work(conv.gemm) / WASTE_STEP), _has_conflicts(t)))
+
+    def merit(tiling: Tiling) -> tuple[int, bool, float]:
+        waste = math.floor(tiling.extra_work(conv.gemm) / WASTE_STEP)
+        return waste, _has_conflicts(tiling), _instructions(conv, device, tiling)
+
+    return min(tied, key=merit)
+
+
+def _instructions(conv: Convolution, device: Device, tiling: Tiling) -> float:
+    """Of the whole main loop, counted. 0 where a model of its own ranks the tilings."""
+    if device.is_cpu or not isinstance(tiling, MatrixTiling):
+        return 0
+    gemm, tile = tiling.as_run(conv.gemm), tiling.block_tile
+    turns = math.prod(gemm.tiles(axis, tile.get(axis, 1)) for axis in "gmnk")
+    return turns * tiling.warps * work.count(gemm, device, tiling).instructions
 
 
 def _has_conflicts(tiling: Tiling) -> bool:
@@ -63,7 +78,11 @@ def best_choice(problem: Problem, failed: Collection[Choice] = ()) -> Choice:
     picks = []
     for i, conv in enumerate(problem.convolutions):
         field, suspects = ranked(conv, problem.device), {choice[i].sketch for choice in failed}
-        picks.append(favourite(conv, [pair for pair in field if pair[1].sketch not in suspects] or field))
+        picks.append(
+            favourite(
+                conv, problem.device, [pair for pair in field if pair[1].sketch not in suspects] or field
+            )
+        )
     return tuple(picks)
 
 
