@@ -89,6 +89,19 @@ def test_wrong_kernel_fails_the_check(command, monkeypatch):
     assert (status, "FAILED" in out, "wrong result: y[0, 0, 0, 0]" in out) == (1, True, True)
 
 
+def test_folded_winograd_layer_passes_the_check(command):
+    assert command(*TUNE, "--trials", "0", "--check", layers=[LAYER | {"weight_layout": "winograd4"}])[0] == 0
+
+
+def test_lost_device_stops_the_run(command, monkeypatch):
+    def lose(*_):
+        raise tc.DeviceError("no server is left")
+
+    monkeypatch.setattr(tuning.trials, "run", lose)
+    status, out, err = command(*TUNE, layers=[LAYER, LAYER | {"kernel": 1}])
+    assert (status, out, err.count("no server is left")) == (1, "", 1)
+
+
 def test_explain_and_show(command):
     assert command("explain", *FLAGS, "--target", "sm_80")[:2] == (
         0,
@@ -124,7 +137,9 @@ def test_devices_says_what_runs_and_what_to_install(command):
         ([*TUNE, "--dtype", "fp64"], "--dtype must be one of"),
         ([*TUNE, "--plot", "roof.txt"], "--plot must end in"),
         ([*TUNE, "--out", "layers.json"], "layers.json"),
-        ([*TUNE, "--key", "k"], "tracker must be HOST:PORT"),
+        ([*TUNE, "--key", "k"], "must be given together"),
+        ([*TUNE, "--key", "k", "--tracker", "host"], "tracker must be HOST:PORT"),
+        ([*TUNE, "--batch", "3000000000"], "--batch must be from 1"),
         (["explain", *FLAGS], "needs --target"),
         (["show", *FLAGS, "--stride", "0"], "stride must be from 1"),
         (["serve", "--tracker", "127.0.0.1:1", "--key", "a b"], "key must be"),

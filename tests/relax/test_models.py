@@ -52,3 +52,13 @@ def test_resnet18_keeps_its_asynchronous_copies_and_is_right(size, layout):
     assert len(convolutions(whole)) == 20
     assert all(each.matrix_macs and each.async_copy_bytes for each in convolutions(whole))
     assert not any("relu" in name for name, _ in whole.counts if not name.startswith("conv2d"))
+
+
+@pytest.mark.parametrize("activation", ["Clip", "LeakyRelu", "HardSwish"])
+def test_activation_is_fused_through_the_transposes_of_a_converted_layout(activation):
+    net = networks.Network(["batch", 8, 6, 6], "float32")
+    bounds = [net.constant(0), net.constant(0.5)] if activation == "Clip" else []
+    model = net.model(net.conv(net.node(activation, net.conv("x", 8, 16, 3), *bounds), 16, 8, 1))
+    whole, x = compiled(model, "NHWC"), np.random.default_rng(0).normal(size=(2, 8, 6, 6)).astype("float32")
+    assert relative_error(whole(x), networks.run(model, x)) < 1e-5
+    assert [name.startswith("conv2d") for name, _ in whole.counts] == [False, True, True, False]

@@ -141,3 +141,22 @@ def test_legalized_module_is_tuned_by_the_stock_calls(tmp_path, caplog):
     whole = Compiled(applied, target)
     assert_right(whole(X), np.maximum(SUMS, 0))
     assert whole.counts[0][1].matrix_macs > 0
+
+
+def test_clip_by_a_symbolic_size_is_left():
+    batch = tirx.Var("b", "int64")
+    mod = module(lambda _, x: op.clip(conv2d(x), 0, batch), (batch, *X.shape[1:]))
+    assert calls(scheduled(mod)) == ["conv2d", "relax.clip"]
+
+
+def test_lone_transpose_is_left():
+    mod = module(lambda _, x: op.nn.relu(op.permute_dims(conv2d(x), [0, 2, 3, 1])), X.shape)
+    assert calls(scheduled(mod)) == ["conv2d", "relax.permute_dims", "relax.nn.relu"]
+
+
+def test_type_that_the_target_lacks_names_the_function():
+    mod = module(lambda _, x, w: conv2d(x, w), X.shape, W.shape, dtype="bfloat16")
+    with pytest.raises(
+        tc.ScheduleError, match="function 'conv2d' cannot be scheduled: dtype bfloat16 needs sm_80"
+    ):
+        scheduled(mod, "sm_75")

@@ -92,3 +92,16 @@ def test_layer_that_winograd_does_not_suit_gets_the_direct_kernel_and_the_reason
 def test_bad_argument_is_refused(arguments, message):
     with pytest.raises(tc.ArgumentError, match=message):
         tc.tune(**{"conv": small(), "target": A100} | arguments)
+
+
+@pytest.mark.parametrize(("scale", "is_tried"), [(1e-2, True), (1e-4, False)])
+def test_variant_is_left_out_if_the_weights_transform_underflows(scale, is_tried):
+    w = np.random.default_rng(0).normal(0, scale, small().weight_shape).astype("float16")
+    best = tc.tune(small(), A100, trials=0, weight=w)
+    assert ("F(4x4, 3x3): w reaches only" not in best.reason) == is_tried
+    assert not np.shares_memory(best.weight, w)
+
+
+def test_variant_that_is_too_large_at_the_batch_is_left_out():
+    conv = small(batch="n", height=224, width=224, in_channels=64, out_channels=64)
+    assert "not tried: Winograd F(2x2, 3x3)" in tc.tune(conv, A100, trials=0, batch=256).reason

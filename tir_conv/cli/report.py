@@ -53,7 +53,7 @@ def print_table(results: Sequence[Result], job: Job) -> None:
 
 def _cells(result: Result) -> list[str]:
     if result.error is not None:
-        return [result.name, "unsupported"]
+        return [result.name, "FAILED"]
     return [
         result.name,
         str(result.rule),
@@ -70,7 +70,7 @@ def _notes(results: Sequence[Result], job: Job) -> list[str]:
     faults = [f"{each.name}: {each.error or each.check}" for each in results if each.has_failed]
     kernels = len({each.kernel for each in results} - {None})
     device = job.device.model + ", a CPU driver, so they say nothing of a GPU" * job.device.is_cpu
-    where = f"{kernels} kernels for {len(results)} layers are in {str(job.out)!r}."
+    where = f"Layers: {len(results)}. Kernels: {kernels}, in {str(job.out)!r}."
     return [*faults, f"{where} Waste is counted. Times are for {device}."]
 
 

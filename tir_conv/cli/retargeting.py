@@ -24,6 +24,8 @@ def read(path: Path, dtype: str | None, layout: str | None, allow_tf32: bool) ->
 
 
 def _changed(conv: Convolution, dtype: str | None, layout: str | None, allow_tf32: bool) -> Convolution:
+    if isinstance(conv.batch, str):  # its name makes no other kernel
+        conv = replace(conv, batch="n")
     if dtype not in (None, conv.dtype) and not conv.is_integer:
         conv = replace(conv, dtype=str(dtype), out_dtype="", accumulator="", allow_tf32=False)
     if layout not in (None, conv.layout):

@@ -14,11 +14,12 @@ import tir_conv as tc
 from tir_conv import targets
 from tir_conv.cli.text import file_name, printable
 from tir_conv.dtypes import size_of
-from tir_conv.errors import DatabaseError, Error
+from tir_conv.errors import DatabaseError, DeviceError, Error
 from tir_conv.models import Layer
 from tir_conv.notices import progress_bar
 from tir_conv.tuning import checking, functions, trials
 from tir_conv.tuning.database import entries_of
+from tir_conv.workloads import arguments
 from tir_conv.workloads.conv import Convolution
 
 PASSED = "passed"
@@ -52,6 +53,7 @@ class Job:
     def __init__(
         self, target: str, out: Path, trials: int, batch: int, check: bool, options: dict[str, Any]
     ) -> None:
+        arguments.integer("--batch", batch)
         self.target, self.out = tc.target(target), out
         self.device = targets.device_of(self.target)
         self._trials, self._batch, self._checks = trials, batch, check
@@ -88,7 +90,7 @@ class Job:
             kernel = tc.compile(tc.schedule(func, self.target, database, batch=batch), self.target)
             folder = f"kernels/{file_name(name)}-{self._digest(conv)}"
             kernel.save(self.out / folder)
-        except DatabaseError:  # every later layer would meet it too
+        except (DatabaseError, DeviceError):  # every later layer would meet it too
             raise
         except Error as error:
             return Result(name, str(error))
@@ -126,7 +128,10 @@ class Job:
         inputs = conv.random_inputs(batch=self._batch)
         try:
             y = np.asarray(kernel(*inputs))
-            checking.compare("y", y, conv.reference(*inputs).astype(y.dtype))
+            expected, slack = conv.reference(*inputs), 0.0
+            if variant := conv.folded_for:  # whose rounding is in proportion to the largest sum
+                slack = variant.error_bound(conv) * 4 * max(1, np.abs(expected).max())
+            checking.compare("y", y, expected.astype(y.dtype), slack)
         except Error as error:
             return str(error)
         return PASSED

@@ -64,7 +64,11 @@ def _value(key: str, value: Any) -> Any:
         return _FLAGS.get(_word(value), value) if isinstance(value, str | int) else value
     if key == "activation":
         return None if _word(value) in ("", "none") else _word(value)
-    if isinstance(value, str) and len(parts := re.split(r"(?<=[0-9]) *[x,] *", value)) > 1 and key != "batch":
+    if (
+        isinstance(value, str)
+        and len(parts := re.split(r"(?<=[0-9]) *[xX,] *", value)) > 1
+        and key != "batch"
+    ):
         value = parts
     return list(map(_number, value)) if isinstance(value, list) else _number(value)
 

@@ -7,6 +7,8 @@ import tvm
 from tvm import ir, relax, s_tir, tirx
 
 from tir_conv import tir
+from tir_conv.relax.groups import CALL_TIR, operands
+from tir_conv.relax.layers import name_of
 from tir_conv.rules import normal_form
 from tir_conv.workloads import prim_func
 from tir_conv.workloads.conv import Convolution
@@ -14,13 +16,13 @@ from tir_conv.workloads.conv import Convolution
 OPAQUE = 8  # the pattern that keeps a later FuseOps off a function
 
 
-def fuse(conv: Convolution, operands: Sequence[Any], group: Sequence[Any]) -> tuple[tirx.PrimFunc, list[Any]]:
-    """The function, and what it is called with: `operands` and then the epilogue's own tensors."""
+def fuse(
+    mod: ir.IRModule, conv: Convolution, factors: Sequence[Any], group: Sequence[Any]
+) -> tuple[tirx.PrimFunc, list[Any]]:
+    """The function, and what it is called with: `factors` and then the epilogue's own tensors."""
     own = [binding.var for binding in group]
-    others = [
-        each for binding in group[1:] for each in binding.value.args if _is_tensor(each) and each not in own
-    ]
-    given = [*operands, *dict.fromkeys(others)]
+    others = [each for binding in group[1:] for each in _tensors(binding.value) if each not in own]
+    given = [*factors, *dict.fromkeys(others)]
     batch = tirx.Var("n", "int64")
     outer = group[0].var.ty.shape.values[0]
 
@@ -41,9 +43,12 @@ def fuse(conv: Convolution, operands: Sequence[Any], group: Sequence[Any]) -> tu
             values[own[0]] = builder.emit(relax.call_tir(sums, params[:2], typed(own[0])))
             for binding in group[1:]:
                 call = binding.value
-                values[binding.var] = builder.emit(
-                    ir.Call(call.op, [values.get(a, a) for a in call.args], call.attrs)
-                )
+                arguments = [values.get(each, each) for each in operands(call)]
+                if name_of(call) == CALL_TIR:
+                    func = builder.add_func(mod[call.args[0]].without_attr("global_symbol"), "step")
+                    values[binding.var] = builder.emit(relax.call_tir(func, arguments, typed(binding.var)))
+                else:
+                    values[binding.var] = builder.emit(ir.Call(call.op, arguments, call.attrs))
             result = builder.emit_output(values[own[-1]])
         fused = builder.emit_func_output(result)
     func = _with_one_epilogue(_as_prim_func(builder, fused))
@@ -68,11 +73,13 @@ def _with_one_epilogue(func: tirx.PrimFunc) -> tirx.PrimFunc:
     return sch.mod["main"].without_attr("global_symbol")
 
 
-def _is_tensor(value: Any) -> bool:
-    """A constant of one element becomes a number in the function."""
-    return isinstance(value.ty, relax.TensorType) and not (
-        isinstance(value, ir.GenericConst) and value.ty.ndim == 0
-    )
+def _tensors(call: ir.Call) -> list[Any]:
+    """An operator's constant of one element becomes a number in the function."""
+
+    def is_number(value: Any) -> bool:
+        return isinstance(value, ir.GenericConst) and value.ty.ndim == 0 and name_of(call) != CALL_TIR
+
+    return [each for each in operands(call) if isinstance(each.ty, relax.TensorType) and not is_number(each)]
 
 
 def _names(count: int) -> list[str]:

@@ -3,11 +3,11 @@
 from typing import Any
 
 import tvm
-from tvm import ir, relax, tirx
+from tvm import ir, relax, s_tir, tirx
 from tvm.s_tir import meta_schedule as ms
 
 from tir_conv import targets, tir
-from tir_conv.errors import ArgumentError
+from tir_conv.errors import ArgumentError, ScheduleError
 from tir_conv.notices import say_once
 from tir_conv.relax import fusing, groups, layers
 from tir_conv.rules import normal_form
@@ -52,27 +52,37 @@ def ScheduleConvs(
     """`LegalizeConvs`, and then `tir_conv.schedule` on each annotated PrimFunc that has no schedule yet."""
     target, legalize = targets.target(target), LegalizeConvs(allow_tf32=allow_tf32)
 
+    def scheduled(name: str, func: tirx.PrimFunc) -> tirx.PrimFunc:
+        try:
+            sch = schedule(func, target, database, max_extra_flops=max_extra_flops, batch=batch)
+        except ScheduleError as error:
+            raise ScheduleError(f"function {name!r} cannot be scheduled: {error}") from None
+        done = sch.mod["main"].with_attr(SCHEDULED, True)
+        return done if "global_symbol" in func.attrs else done.without_attr("global_symbol")
+
     def run(given: ir.IRModule, _: Any) -> ir.IRModule:
         mod = legalize(given).clone()
-        for name, func in list(mod.functions_items()):
-            if (
-                isinstance(func, tirx.PrimFunc)
-                and normal_form.convolutions(func)
-                and SCHEDULED not in func.attrs
-            ):
-                sch = schedule(func, target, database, max_extra_flops=max_extra_flops, batch=batch)
-                done = sch.mod["main"].with_attr(SCHEDULED, True)
-                mod[name] = done if "global_symbol" in func.attrs else done.without_attr("global_symbol")
+        ours = {name: func for name, func in mod.functions_items() if _is_annotated(func)}
+        if not ours:
+            say_once("ScheduleConvs found no convolution to schedule; it must run before LegalizeOps")
+        for name, func in ours.items():
+            if SCHEDULED not in func.attrs:
+                mod[name] = scheduled(name.name_hint, func)
         return mod
 
     return tvm.transform.module_pass(run, opt_level=0, name="ScheduleConvs")
+
+
+def _is_annotated(func: Any) -> bool:
+    marks = tir.find(func.body, s_tir.SBlock) if isinstance(func, tirx.PrimFunc) else ()
+    return any(map(normal_form.is_annotated, marks))
 
 
 @relax.expr_functor.mutator
 class _Legalizer(relax.PyExprMutator):
     def __init__(self, mod: ir.IRModule, allow_tf32: bool) -> None:
         super().__init__(mod.clone())
-        self._allow_tf32 = allow_tf32
+        self._mod, self._allow_tf32 = mod, allow_tf32
         self._groups: dict[relax.Var, tuple[Convolution, list[Any]]] = {}  # by each member
         self._constants: dict[relax.Var, ir.GenericConst] = {}
 
@@ -86,7 +96,7 @@ class _Legalizer(relax.PyExprMutator):
             for i, binding in enumerate(bindings):
                 if layers.name_of(binding.value) in layers.KINDS and (conv := self._describe(binding)):
                     free = [each for each in bindings[i + 1 :] if each.var not in self._groups]
-                    group = groups.epilogue(binding, free, uses)
+                    group = groups.epilogue(self._mod, binding, free, uses)
                     self._groups |= {member.var: (conv, group) for member in group}
         return self.visit_expr(func)
 
@@ -98,8 +108,10 @@ class _Legalizer(relax.PyExprMutator):
         if not binding.same_as(group[-1]):
             return
         conv, weight = self._weight(conv, call := group[0].value)
-        func, given = fusing.fuse(conv, [call.args[0], weight], group)
-        name = "_".join(layers.name_of(each.value).rpartition(".")[2] for each in group[:4])
+        func, given = fusing.fuse(self._mod, conv, [call.args[0], weight], group)
+        steps = [layers.name_of(each.value) for each in group]
+        named = [each.rpartition(".")[2] for each in steps if each not in (groups.TRANSPOSE, groups.CALL_TIR)]
+        name = "_".join(named[:4])
         values = [each if each.same_as(weight) else self.visit_expr(each) for each in given]
         fused = self.builder_.normalize(
             relax.call_tir(self.builder_.add_func(func, name), values, binding.var.ty)

@@ -88,7 +88,7 @@ def tune(
         arguments.choice("a keyword of tune", name, _keywords(tune, tune_options))
     target, count = targets.target(target), arguments.integer("trials", trials, least=0)
     batch, progress = arguments.integer("batch", batch), arguments.flag("progress", progress)
-    entrants, excluded = _entrants(conv, target, weight, _tolerance(conv, tolerance))
+    entrants, excluded = _entrants(conv, target, weight, _tolerance(conv, tolerance), batch)
     with _folder(work_dir) as folder, progress_bar(progress and count > 0) as bar:
         parts = tune_options(target, folder, **options)
         for entrant in entrants if count else ():
@@ -122,7 +122,7 @@ def _tolerance(conv: Convolution, given: Any) -> float:
 
 
 def _entrants(
-    conv: Convolution, target: Any, weight: Any, tolerance: float
+    conv: Convolution, target: Any, weight: Any, tolerance: float, batch: int
 ) -> tuple[list[_Entrant], list[str]]:
     """The algorithms to try, and why each other one is not."""
     entrants = [] if conv.folded_for else [_direct(conv, target, weight)]
@@ -132,7 +132,9 @@ def _entrants(
             if (bound := variant.error_bound(conv)) > tolerance:
                 raise ArgumentError(f"its error may reach {bound:.2g}, and tolerance is {tolerance:.2g}")
             layer, w = (conv, None) if weight is None else conv.fold_weight(weight, "winograd", variant.tile)
-            entrants.append(_Entrant(variant, layer, w, layer.prim_func("winograd", variant.tile)))
+            func = layer.prim_func("winograd", variant.tile)
+            functions.at_batch(func, batch)  # at which its tensors may be too large
+            entrants.append(_Entrant(variant, layer, w, func))
         except ArgumentError as error:
             if conv.folded_for:
                 raise ArgumentError(f"conv's weight is folded for {variant}, but {error}") from None
@@ -145,7 +147,9 @@ def _direct(conv: Convolution, target: Any, weight: Any) -> _Entrant:
     if weight is not None:
         folded = conv.fold_weight(weight)  # which also checks it
         device = targets.device_of(target)
-        conv, weight = folded if isinstance(device, AdrenoDevice) and device.has_textures else (conv, weight)
+        conv, weight = (
+            folded if isinstance(device, AdrenoDevice) and device.has_textures else (conv, weight.copy())
+        )
     return _Entrant(None, conv, weight, conv.prim_func())
 
 

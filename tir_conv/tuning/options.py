@@ -10,6 +10,7 @@ from tir_conv import targets
 from tir_conv.codegen.glsl import glslang
 from tir_conv.devices.vulkan import VulkanDevice
 from tir_conv.errors import ArgumentError, DeviceError
+from tir_conv.notices import logger
 from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS
 from tir_conv.tuning import functions, identity
 from tir_conv.tuning.builder import Builder
@@ -81,6 +82,7 @@ def tune_context(
         space_generator=Space(session),
         search_strategy=Strategy(session, "estimated" if _why_not_measure(session, None) else "measured"),
         task_name=task_name,
+        logger=logger.getChild("tasks"),  # without one, TVM prints every sketch
         rand_state=-1 if seed is None else arguments.integer("seed", seed, least=0),
         num_threads=_cores(),
     )
@@ -92,6 +94,8 @@ def _session(target: targets.TargetSpec, max_extra_flops: float) -> Session:
 
 
 def _farm(session: Session, tracker: Any, key: Any, timeout: float, measure: bool | None) -> Farm:
+    if tracker is None or key is None:
+        raise ArgumentError("tracker and key must be given together")
     farm = Farm(protocol.Tracker.parse(tracker), protocol.checked_key(key), timeout)
     if measure is not None and not arguments.flag("measure", measure):
         raise ArgumentError("measure is False, but a tracker is given to measure through")

@@ -28,7 +28,9 @@ class Workers:
 
     def map(self, function: Callable[..., Any], jobs: Sequence[Sequence[Any]], at_once: int = 0) -> list[Any]:
         """`function(*job)` for each job, or a `Failure` in its place."""
-        threads = concurrent.futures.ThreadPoolExecutor(min(at_once or len(self._all), len(self._all)))
+        threads = concurrent.futures.ThreadPoolExecutor(
+            min(at_once or len(self._all), len(self._all)), initializer=_block_ctrl_c
+        )
         try:
             return list(threads.map(lambda job: self._run(function, job), jobs))
         except BaseException:  # Ctrl-C
@@ -81,6 +83,11 @@ class _Worker:
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         self._process.send(function, arguments)
         return self._process.recv()
+
+
+def _block_ctrl_c() -> None:
+    """Workers inherit that from the thread that starts them. We end them, and they print no traceback."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
 def _catching(function: Callable[..., Any], *arguments: Any) -> Any:

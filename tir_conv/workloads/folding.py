@@ -31,6 +31,10 @@ def transformed(conv: Convolution, w: Any, variant: winograd.Variant) -> np.ndar
         rounded = np.pad(exact, [(0, 0), (0, 0), *channels]).astype(w.dtype)
     if np.isfinite(plain).all() and not np.isfinite(rounded).all():
         raise ArgumentError(f"w reaches {np.abs(plain).max():g}, and its transform overflows {conv.dtype}")
+    if _underflows(exact, plain, variant, w.dtype):
+        raise ArgumentError(
+            f"w reaches only {np.abs(plain).max():g}, and its transform underflows {conv.dtype}"
+        )
     return np.ascontiguousarray(rounded.reshape(variant.weight_shape(conv)))
 
 
@@ -40,6 +44,15 @@ def as_plain(conv: Convolution, w: np.ndarray) -> np.ndarray:
         return layouts.to_plain(w, conv.weight_layout, "HWIO")[..., : conv.weight_sizes["O"]]
     unpadded = w.reshape(*w.shape[:3], -1)[:, :, : conv.in_channels, : conv.out_channels]
     return _on_both_sides(np.linalg.pinv(np.array(variant.weight_matrix, np.float64)), unpadded)
+
+
+def _underflows(exact: np.ndarray, plain: np.ndarray, variant: winograd.Variant, dtype: np.dtype) -> bool:
+    """Whether a place in the tile loses more than normal numbers can. Taps that cancel are no loss."""
+    gains = np.linalg.norm(np.array(variant.weight_matrix, np.float64), axis=1)
+    with np.errstate(invalid="ignore"):
+        usual = np.outer(gains, gains) * np.linalg.norm(plain) / variant.kernel
+        lost, size = (np.linalg.norm(each, axis=(2, 3)) for each in (exact.astype(dtype) - exact, exact))
+    return bool((lost > np.finfo(dtype).eps / 2 * np.maximum(size, usual)).any())
 
 
 def _on_both_sides(matrix: np.ndarray, w: np.ndarray) -> np.ndarray:
