@@ -38,7 +38,7 @@ def test_aligned_layer_takes_the_fast_path(stages):
     assert all(op.startswith("cp.async.cg") or ".v4." in op for op in memory_instructions(counted))
     assert counted.global_store_sectors == 64 * 64 * 2 // 32
     assert counted.shared_wavefronts == counted.ideal_shared_wavefronts
-    assert counted.barriers <= STEPS + 5
+    assert counted.barriers <= STEPS + 6  # one on each side of the loop, and four for the sums
     assert kernel.program.spilled_bytes == 0
 
 
@@ -46,7 +46,7 @@ def test_turing_pipelines_through_registers():
     counted = check(ALIGNED, T4, one_block(T4, 2))
     assert counted.async_copy_bytes == 0
     assert all(".v4." in op for op in memory_instructions(counted))
-    assert counted.barriers <= STEPS + 5
+    assert counted.barriers <= STEPS + 6  # one on each side of the loop, and four for the sums
 
 
 @pytest.mark.parametrize(

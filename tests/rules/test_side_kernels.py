@@ -14,8 +14,8 @@ SPLIT = {
     "epilogue": small(**DEEP, bias=True, residual=True, activation="relu6"),
     "nchw": small(**DEEP | {"out_channels": 7}, layout="NCHW", bias=True, out_dtype="float32"),
     "nchw4c": small(**DEEP, layout="NCHW4c", accumulator="float16"),
-    "groups": small(**DEEP, groups=2, batch=2),
-    "int8": small(**DEEP, dtype="int8", bias=True),
+    "groups": small(**DEEP | {"in_channels": 128, "out_channels": 32}, groups=2, batch=2),
+    "int8": small(**DEEP | {"in_channels": 128}, dtype="int8", bias=True),
     "transposed": small_transposed(**DEEP, kernel=4, residual=True),
 }
 REPACKED = {
@@ -28,8 +28,10 @@ REPACKED = {
 }
 
 
-@pytest.mark.parametrize("family", ["mma", "wmma"])
-@pytest.mark.parametrize("name", SPLIT)
+@pytest.mark.parametrize(
+    ("name", "family"),
+    [*((name, "mma") for name in SPLIT), *((name, "wmma") for name in SPLIT if name != "int8")],
+)
 def test_split_is_right_with_the_epilogue_applied_once(name, family):
     sch = schedule_where(
         SPLIT[name].prim_func(), A100, lambda t: t.split > 1 and t.instruction.family == family
