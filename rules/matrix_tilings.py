@@ -151,17 +151,25 @@ class MatrixTiling(Tiling):
             total += self.copies(gemm, device, role) * (kept + staged)
         return total
 
+    def likeliest(self, gemm: Gemm, device: Device) -> "MatrixTiling | None":
+        """With the first of each knob's choices. None if it has none."""
+        widest = self.with_knobs((1, *self._widest(gemm := self.as_run(gemm))))
+        stages = widest._stages(gemm, device)
+        return widest.with_knobs((stages[0], *widest.vectors)) if stages else None
+
     def choices(self, gemm: Gemm, device: Device) -> Sequence[Sequence[int]]:
-        gemm = self.as_run(gemm)
-        widest = self.with_knobs((1, *self._widest(gemm)))
-        if not widest._fits_registers(gemm, device):
+        widest = self.with_knobs((1, *self._widest(gemm := self.as_run(gemm))))
+        if not (stages := widest._stages(gemm, device)):
             return [[], [], [], []]
-        # Registers hold only the next step's tile, so without asynchronous copies a third stage is idle.
-        deepest = max(STAGES) if any(widest.is_async(gemm, device, role) for role in ROLES) else 2
-        deepest = min(deepest, gemm.tiles("k", self.block[2]))
-        step = self._step_bytes(gemm)
-        stages = [n for n in STAGES if n <= deepest and self._with_sums(n * step) <= device.shared_per_block]
         return [stages, *widest._operand_widths(gemm, device), narrower(widest.vectors[2], 2)]
+
+    def _stages(self, gemm: Gemm, device: Device) -> list[int]:
+        if not self._fits_registers(gemm, device):
+            return []
+        # Registers hold only the next step's tile, so without asynchronous copies a third stage is idle.
+        deepest = max(STAGES) if any(self.is_async(gemm, device, role) for role in ROLES) else 2
+        deepest, step = min(deepest, gemm.tiles("k", self.block[2])), self._step_bytes(gemm)
+        return [n for n in STAGES if n <= deepest and self._with_sums(n * step) <= device.shared_per_block]
 
     def _widest(self, gemm: Gemm) -> list[int]:
         widths = []
@@ -222,17 +230,13 @@ def legal_tilings(
         for instruction, extra in waste.items()
         if extra > limit
     ]
-    sketches = (
-        each
-        for instruction, repack in itertools.product(instructions, (0, 1) if gemm.repacking else (0,))
-        for sketch in _sketches(gemm, device, instruction, repack, limit)
-        for each in (sketch, *_splits(gemm, device, sketch))
-    )
-    tilings = [
-        sketch.with_knobs([values[0] for values in choices])
-        for sketch in sketches
-        if all(choices := sketch.choices(gemm, device))
-    ]
+    # Side kernels multiply the space, so each family offers them with its best instruction alone.
+    ranked = sorted(instructions, key=lambda each: (each.depth, -waste[each], min(each.m, each.n)))
+    best = list({each.family: each for each in ranked if waste[each] <= limit}.values())
+    sketches = [s for each in instructions for s in _sketches(gemm, device, each, 0, limit)]
+    sketches += [s for each in best if gemm.repacking for s in _sketches(gemm, device, each, 1, limit)]
+    sketches += [s for each in sketches if each.instruction in best for s in _splits(gemm, device, each)]
+    tilings = [tiling for sketch in sketches if (tiling := sketch.likeliest(gemm, device))]
     if not tilings:
         declined.append(Declined(MatrixTiling.rule, "no tile fits the target's shared memory and threads"))
     return tilings, declined

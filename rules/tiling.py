@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from tir_conv.devices import Device
@@ -67,7 +67,10 @@ class Tiling(ABC):
 
     def with_knobs(self, knobs: Sequence[int]) -> Self:
         stages, a, b, out = knobs
-        return replace(self, stages=stages, vectors=(a, b, out))
+        # Several times quicker than `replace`, and it keeps cached properties, which are the sketch's.
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), stages=stages, vectors=(a, b, out))
+        return changed
 
     def __str__(self) -> str:
         return f"{self.sketch} stages={self.stages} vectors={','.join(map(str, self.vectors))}"
