@@ -3,15 +3,15 @@
 from typing import Any
 
 import tvm
-from tvm import ir, relax, s_tir, tirx
+from tvm import ir, relax, tirx
 from tvm.s_tir import meta_schedule as ms
 
 from tir_conv import targets, tir
 from tir_conv.errors import ArgumentError, ScheduleError
 from tir_conv.notices import say_once
 from tir_conv.relax import fusing, groups, layers
-from tir_conv.rules import normal_form
 from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS, readable_errors
+from tir_conv.tuning.functions import has_convolution
 from tir_conv.tuning.registry import register
 from tir_conv.tuning.scheduling import schedule
 from tir_conv.workloads import arguments
@@ -62,7 +62,7 @@ def ScheduleConvs(
 
     def run(given: ir.IRModule, _: Any) -> ir.IRModule:
         mod = legalize(given).clone()
-        ours = {name: func for name, func in mod.functions_items() if _is_annotated(func)}
+        ours = {name: func for name, func in mod.functions_items() if has_convolution(func)}
         if not ours:
             say_once("ScheduleConvs found no convolution to schedule; it must run before LegalizeOps")
         for name, func in ours.items():
@@ -71,11 +71,6 @@ def ScheduleConvs(
         return mod
 
     return tvm.transform.module_pass(run, opt_level=0, name="ScheduleConvs")
-
-
-def _is_annotated(func: Any) -> bool:
-    marks = tir.find(func.body, s_tir.SBlock) if isinstance(func, tirx.PrimFunc) else ()
-    return any(map(normal_form.is_annotated, marks))
 
 
 @relax.expr_functor.mutator

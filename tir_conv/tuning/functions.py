@@ -25,7 +25,7 @@ def annotate(func: Function) -> Function:
         result = ir.IRModule(functions, attrs=func.attrs, global_infos=func.global_infos)
     else:
         functions = {"main": (result := _annotated(tir.only_function("func", func)))}
-    if not any(map(_has_convolution, functions.values())):
+    if not any(map(has_convolution, functions.values())):
         raise ScheduleError(f"func has no convolution: {_reasons(functions.values())}")
     return result
 
@@ -113,5 +113,5 @@ def _reasons(functions: Iterable[Any]) -> str:
     return "; ".join(map(normal_form.why_no_convolution, sums[:3])) or "no block is a sum with a T.init()"
 
 
-def _has_convolution(func: Any) -> bool:
+def has_convolution(func: Any) -> bool:
     return isinstance(func, tirx.PrimFunc) and bool(normal_form.convolutions(func))
