@@ -10,11 +10,13 @@ import tir_conv as tc
 from tir_conv.backends.cuda.device import CudaDevice
 from tir_conv.intrinsics import catalog
 from tir_conv.intrinsics import nvidia as instructions
+from tir_conv.intrinsics.instruction import Instruction
 from tir_conv.rules.tiling import Tiling
 
 EPILOGUES = {"plain": {}, "bias+relu": {"bias": True, "activation": "relu"}}
 MATRIX, HALO, SLIDING, SIMT = "implicit GEMM", "halo", "sliding window", "direct"
 FUSED = {"bias": True, "residual": True}
+QUANTIZED = {"dtype": "uint8", "weight_dtype": "int8", "out_dtype": "uint8", "x_zero_point": True, "bias": True}
 SPLITS = {"split-K": 1, "split-K in two launches": 0}  # whether each has a fixup
 _WEIGHTS_IN_PYTORCH = {"NHWC": "OHWI", "NCHW": "OIHW"}
 VULKAN_TARGETS = (
@@ -61,15 +63,21 @@ def _instruction_rows(device: CudaDevice) -> Iterator[tuple[str, Check]]:
     native = catalog.available(device)
     for since, added in instructions.ADDED_BY.items():
         for each in added if since <= device.version else ():
-            is_tf32 = each.dtype == "tfloat32"
-            types = {"dtype": "float32" if is_tf32 else each.dtype, "accumulator": each.accumulator}
             for order in ("OHWI", "HWIO"):  # an operand stored each way round
-                conv = layers.square(7, 64, 32, 3, weight_layout=order, allow_tf32=is_tf32, **types)
+                conv = layers.square(7, 64, 32, 3, weight_layout=order, **_types_of(each))
                 target = "" if each in native else f"sm_{since}"
                 yield (
                     f"{each.name} {order}",
                     Check(conv, target, MATRIX, _having(instruction=each, split=1, repack=0)),
                 )
+
+
+def _types_of(instruction: Instruction) -> dict[str, Any]:
+    """The arguments of a layer that the instruction can compute."""
+    if instruction.dtype == "tfloat32":
+        return {"dtype": "float32", "allow_tf32": True}
+    names = ("dtype", "weight_dtype", "accumulator")
+    return dict(zip(names, (*instruction.dtypes, instruction.accumulator), strict=True))
 
 
 def _implicit_gemms() -> Iterator[tuple[str, Check]]:
@@ -87,6 +95,8 @@ def _implicit_gemms() -> Iterator[tuple[str, Check]]:
     yield "groups", on(square(10, 64, 64, 3, groups=4))
     yield "transposed", on(layers.upsampling(7, 64, 32, 3, padding=1), is_sample=True)
     yield "symbolic batch", on(square(7, 32, 48, 3, batch="n"))
+    yield "reflected padding", on(square(11, 32, 32, 3, padding_mode="reflect"))
+    yield "quantized", on(square(9, 64, 32, 3, **QUANTIZED))
     yield "Winograd", on(square(12, 64, 64, 3), algorithm="winograd")
 
 
@@ -107,10 +117,8 @@ def _hopper() -> Iterator[tuple[str, Check]]:
     for each in instructions.ONLY_ON["sm_90a"]:
         if each.needs_promotion and each.n > 128:  # which has no room for its second set of accumulators
             continue
-        is_tf32 = each.dtype == "tfloat32"
-        types = {"dtype": "float32" if is_tf32 else each.dtype, "accumulator": each.accumulator}
         for order in ("OHWI", "HWIO") if each.reads_tiles(transposed=True) else ("OHWI",):
-            conv = layers.square(8, 64, each.n, 3, weight_layout=order, allow_tf32=is_tf32, **types)
+            conv = layers.square(8, 64, each.n, 3, weight_layout=order, **_types_of(each))
             yield (
                 f"{each.name} {order}",
                 Check(conv, "", MATRIX, _having(instruction=each, split=1, repack=0)),

@@ -43,7 +43,7 @@ def against_interpreter(case: Case, path: Path) -> Outcome:
     on_gpu, (interpreted, _) = _on_gpu(kernel, inputs), kernel.interpret(*inputs)
     if (error := _error(on_gpu, interpreted)) > _allowed(case, conv):
         return Outcome("FAILED", f"on integers they differ by {error:.1e}")
-    if conv.dtype.startswith("int"):
+    if conv.is_integer:
         return Outcome("right")
     rng = np.random.default_rng(0)
     inputs = [rng.uniform(-1, 1, each.shape).astype(each.dtype) for each in inputs]
