@@ -74,7 +74,11 @@ def any_convolutions(draw, dtypes=DTYPES):
 @st.composite
 def symbolic_convolutions(draw, dtypes=DTYPES):
     """A layer with some symbolic sizes, and the numbers that they stand for."""
-    conv = draw(any_convolutions(dtypes))
+    return draw(with_symbolic_sizes(draw(any_convolutions(dtypes))))
+
+
+@st.composite
+def with_symbolic_sizes(draw, conv):
     names = draw(st.sets(st.sampled_from(conv.size_names), min_size=1))
     sizes = {name[0]: getattr(conv, name) for name in sorted(names)} | dict.fromkeys(conv.symbols, 2)
     return dataclasses.replace(conv, **{name: name[0] for name in names}), sizes
@@ -147,20 +151,21 @@ def with_any_knobs(draw, conv, sketches):
 
 
 @st.composite
-def tma_convolutions(draw):
+def tma_convolutions(draw, rank=2):
     """Layers whose rows TMA can take. Their geometry, types and layouts may still rule it out."""
-    conv = draw(convolutions(DTYPES.filter(lambda each: each != "int4")))
+    conv = draw(convolutions(DTYPES.filter(lambda each: each != "int4"), rank))
+    last, first = conv.data_layouts[:2]
     unit = 16 // size_of(conv.dtype)
     inputs = unit * draw(st.sampled_from([8, 2, 4, 16, 1, 3, 9] if conv.groups == 1 else [2, 4, 8, 6]))
     outputs = draw(st.sampled_from([64, 16, 32, 8, 24, 104, 136, 264, 21] if conv.groups < 8 else [8, 16]))
     is_short = size_of(conv.dtype) == 2 and outputs % 8 == 0
-    layouts = ["OHWI", *conv.weight_layouts[:1] * (is_short or conv.transposed)]
+    layouts = [conv.weight_layouts[-1], *conv.weight_layouts[:1] * (is_short or conv.transposed)]
     return dataclasses.replace(
         conv,
         in_channels=conv.groups * inputs,
         out_channels=conv.groups * outputs,
-        layout=(layout := draw(st.sampled_from(["NHWC"] * 5 + ["NCHW"]))),
-        weight_layout=draw(st.sampled_from(layouts + [""] * (layout == "NCHW"))),
+        layout=(layout := draw(st.sampled_from([last] * 5 + [first]))),
+        weight_layout=draw(st.sampled_from(layouts + [""] * (layout == first))),
         allow_tf32=conv.dtype == "float32",
         accumulator="float32" if conv.accumulator == "float16" and inputs > 32 else conv.accumulator,
     )

@@ -31,6 +31,12 @@ IMAGE_FLOPS = "tir_conv.image_flops"
 # On a function that is tuned in place of one whose image is symbolic.
 FOR_ANY_SIZE = "tir_conv.for_any_size"
 
+# On a function that is being scheduled: pairs of a variable and the formula of sizes that it stands for.
+FORMULAS = "tir_conv.formulas"
+
+# On an operand's copy, while it is lowered: its tensor's symbolic sizes, which flattening multiplies out.
+SYMBOLIC_SIZES = "tir_conv.symbolic_sizes"
+
 # On a function: JSON that says how a call packs its int4 arrays into words.
 PACKING = "tir_conv.packing"
 

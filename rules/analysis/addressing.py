@@ -1,6 +1,7 @@
 """An operand's load as a sum of what each part adds to each index, and zero outside its tensor.
 
-That is the form that a copy engine can follow with no predicate. It is proved by counting points.
+That is the form that a copy engine can follow with no predicate. It is proved by counting points,
+and along a symbolic size by algebra.
 """
 
 import math
@@ -12,6 +13,7 @@ from tvm import tirx
 
 from tir_conv import tir
 from tir_conv.evaluation import evaluate
+from tir_conv.rules.analysis import symbolic_windows
 from tir_conv.rules.analysis.block import Accesses
 from tir_conv.rules.analysis.gemm import Part
 from tir_conv.rules.analysis.memory import Footprint
@@ -29,6 +31,14 @@ class Dimension:
     size: int | None  # None if it is symbolic
     start: int
     steps: Mapping[Part, Step]
+    surplus: int = (
+        0  # with a symbolic size, its one symbolic part has an extent of `(size + surplus) // step`
+    )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a symbolic size is simply run over, as a batch is."""
+        return self.size is None and (self.start, self.surplus, *self.steps.values()) == (0, 0, 1)
 
     def reach(self, parts: Collection[Part]) -> tuple[int, int]:
         """The least and the greatest index, as those parts vary and the others are 0."""
@@ -44,15 +54,15 @@ class Addressing:
     """Both operands' loads. A condition on `phases` and `taps` alone may say that a phase lacks a tap."""
 
     def __init__(self, accesses: Accesses, phases: Sequence[Part], taps: Sequence[Part]) -> None:
-        if not accesses.has_fixed_image:
-            raise Unproven("has a symbolic size that is no plain batch")
-        self._iterators = accesses.iterators
+        self._iterators, self._formulas = accesses.iterators, accesses.formulas
         self._parts = list(self._iterators.variables)
+        if any(part.is_symbolic and self._iterators.is_summed(part) for part in self._parts):
+            raise Unproven("is summed over a symbolic size")
         if any(part.extent > MOST_POINTS and not part.is_symbolic for part in self._parts):
             raise Unproven("is too large for its addresses to be checked")
-        # Three points of a symbolic batch stand for all, as an index may only be that part itself.
-        grid = np.indices([3 if part.is_symbolic else part.extent for part in self._parts], sparse=True)
-        self._grid = dict(zip(self._iterators.variables.values(), grid, strict=True))
+        grid = np.indices([1 if part.is_symbolic else part.extent for part in self._parts], sparse=True)
+        pairs = zip(self._iterators.variables.items(), grid, strict=True)
+        self._grid = {var: points for (part, var), points in pairs if not part.is_symbolic}
         self._phases, self._taps = phases, taps
         self._live = np.ones([1] * len(self._parts), bool)
         for footprint in accesses.operands.values():
@@ -85,12 +95,8 @@ class Addressing:
         return found
 
     def _dimension(self, index: tirx.Expr, size: tirx.Expr, conditions: Sequence[tirx.Expr]) -> Dimension:
-        parts = self._parts_in(index)
-        if not isinstance(size, tirx.IntImm) or any(part.is_symbolic for part in parts):
-            is_plain = isinstance(index, tirx.Var) and tir.same(self._iterators.extent(parts[0]), size)
-            if conditions or not is_plain:
-                raise Unproven("has a symbolic size that it does not simply run over")
-            return Dimension(None, 0, {parts[0]: 1})
+        if not isinstance(size, tirx.IntImm) or any(part.is_symbolic for part in self._parts_in(index)):
+            return self._symbolic_dimension(*tir.substitute([index, size, conditions], self._formulas))
         values = self._values(index)
         is_inside = (values >= 0) & (values < int(size))
         is_loaded = self._values(tirx.all(*conditions)) if conditions else True
@@ -98,6 +104,27 @@ class Addressing:
         if ((is_inside != is_loaded) & is_live).any():
             raise Unproven("is zero in places other than outside its tensor")
         return Dimension(int(size), *self._separate(values))
+
+    def _symbolic_dimension(
+        self, index: tirx.Expr, size: tirx.Expr, conditions: Sequence[tirx.Expr]
+    ) -> Dimension:
+        walkers = [part for part in self._parts_in(index) if part.is_symbolic]
+        if len(walkers) != 1 or isinstance(size, tirx.IntImm):
+            raise Unproven("has a symbolic size that no single iterator runs along")
+        (part,) = walkers
+        extent = tir.substitute(self._iterators.extent(part), self._formulas)
+        window = symbolic_windows.Window.of(index, self._iterators.variables[part], extent, size)
+        offsets = self._values(window.offset)
+        # Without a condition, the first window must start within the tensor, and the last one end there.
+        is_guarded = {"start": offsets >= 0, "end": offsets + window.surplus < window.stride}
+        for side, slack in map(window.slack_of, conditions):
+            if (self._live & ((values := self._values(slack)) < 0)).any():
+                raise Unproven("is zero in places other than outside its tensor")
+            is_guarded[side] = is_guarded[side] | (values == 0)
+        if any((self._live & ~each).any() for each in is_guarded.values()):
+            raise Unproven("may be read outside its tensor")
+        start, steps = self._separate(offsets)
+        return Dimension(None, start, {part: window.stride} | steps, window.surplus)
 
     def _separate(self, values: np.ndarray) -> tuple[int, dict[Part, Step]]:
         """An index's start, and what each part adds to it."""
@@ -127,7 +154,7 @@ class Addressing:
 
     def _values(self, expr: tirx.Expr) -> np.ndarray:
         """An array with an axis for every part."""
-        if math.prod(part.extent for part in self._parts_in(expr)) > MOST_POINTS:
+        if math.prod(part.extent for part in self._parts_in(expr) if not part.is_symbolic) > MOST_POINTS:
             raise Unproven(f"has an index with over {MOST_POINTS:,} points to check")
         try:
             values = np.asarray(evaluate(expr, self._grid))

@@ -17,7 +17,7 @@ from tir_conv.intrinsics.tensor_intrins import Form
 from tir_conv.rules.analysis import pattern
 from tir_conv.rules.analysis.gemm import OUTER_AXIS, Gemm, MissingTaps, Part
 from tir_conv.rules.analysis.memory import Footprint
-from tir_conv.rules.analysis.sizes import has_symbolic_image
+from tir_conv.rules.analysis.sizes import formulas_of, has_symbolic_image
 from tir_conv.rules.analysis.taps import TapPredicate
 from tir_conv.rules.fusion import inlining
 
@@ -30,6 +30,7 @@ class Accesses:
     operands: Mapping[Role, Footprint]
     output: Footprint
     has_fixed_image: bool  # nothing is symbolic but a batch, and that is not summed
+    formulas: Mapping[tirx.Var, tirx.Expr]  # for the symbolic sizes that follow from others
     values: Mapping[Role, tirx.Expr]  # each operand in terms of the kernel's inputs
     scratch: Callable[[], tuple[Schedule, SBlockRV]]  # a copy of the schedule as it was, to try a rewrite on
 
@@ -78,7 +79,8 @@ def analyse(sch: Schedule, block: SBlockRV, sizes: Sizes | None = None) -> tuple
         iterators,
         {role: inputs[i] for role, i in roles.items()},
         output,
-        _has_fixed_image(sch.mod[sch.func_working_on], iterators),
+        _has_fixed_image(func := sch.mod[sch.func_working_on], iterators),
+        formulas_of(func),
         {role: values[i] for role, i in roles.items()},
         lambda: (before.copy(), block),
     )

@@ -32,6 +32,11 @@ def has_symbolic_image(func: tirx.PrimFunc) -> bool:
     return bool(besides_batch(func)) or annotations.FOR_ANY_SIZE in (func.attrs or {})
 
 
+def formulas_of(func: tirx.PrimFunc) -> dict[tirx.Var, tirx.Expr]:
+    """What each variable stands for that `NamedSizes` gave the function."""
+    return dict((func.attrs or {}).get(annotations.FORMULAS, ()))
+
+
 def completed(func: tirx.PrimFunc, given: Sizes) -> dict[str, int]:
     """`given`, with a likely value for each of the function's other symbolic sizes."""
     others, batch = besides_batch(func), batch_of(func)

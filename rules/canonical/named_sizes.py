@@ -9,7 +9,7 @@ from typing import Any
 
 from tvm import ir, s_tir, sym, tirx
 
-from tir_conv import tir
+from tir_conv import annotations, tir
 from tir_conv.evaluation import Sizes, at_sizes
 from tir_conv.limits import MAX_ELEMENTS
 from tir_conv.rules.analysis.sizes import besides_batch
@@ -32,7 +32,9 @@ class NamedSizes:
         """The schedule with its formulas again. No trace leads to that, so it has none."""
         if not self._formulas:
             return sch
-        func = tir.rewrite(sch.mod["main"], s_tir.SBlockRealize, self._with_whole_divisors)
+        func = sch.mod["main"].without_attr(annotations.FORMULAS)
+        func = tir.rewrite(func, s_tir.SBlockRealize, self._with_whole_divisors)
+        func = tir.rewrite(func, s_tir.SBlock, _without_fingerprint)
         func = tir.substitute(tir.with_parameters(func, func.params[: -len(self._formulas)]), self._formulas)
         return s_tir.Schedule(ir.IRModule({"main": func}, attrs=sch.mod.attrs))
 
@@ -47,7 +49,8 @@ class NamedSizes:
         func = tir.rewrite(tir.substitute(func, tensors), (tirx.For, s_tir.SBlock), self._in_statement)
         # A parameter's shape defines a variable, and tells TVM that it is not negative.
         holders = [tirx.decl_buffer((tir.like(var, 1), var), "int32", var.name) for var in self._formulas]
-        return tir.with_parameters(func, [*func.params, *holders])
+        func = tir.with_parameters(func, [*func.params, *holders])
+        return func.with_attr(annotations.FORMULAS, list(self._formulas.items()))
 
     def _tensor(self, old: tirx.Buffer) -> tirx.Buffer:
         if tir.same(shape := list(map(self._named, old.shape)), list(old.shape)):
@@ -81,6 +84,12 @@ class NamedSizes:
                 return var
         self._formulas[var := tirx.Var(f"size {len(self._formulas)}", formula.ty)] = formula
         return var
+
+
+def _without_fingerprint(block: s_tir.SBlock) -> s_tir.SBlock:
+    """It was taken of the variables, and only guards a trace."""
+    kept = {key: value for key, value in block.annotations.items() if key != annotations.FINGERPRINT}
+    return tir.replace_block(block, annotations=kept)
 
 
 def _with_regions(block: s_tir.SBlock, change: Callable[[ir.Range], ir.Range]) -> s_tir.SBlock:

@@ -26,10 +26,17 @@ class Reading(NamedTuple):
 
 
 class _Tensor(NamedTuple):
-    """An operand's dimensions, and the elements by which each index moves through it."""
+    """An operand's dimensions. A pitch is the elements by which an index moves through it."""
 
     dimensions: Sequence[Dimension]
-    pitches: Sequence[int]
+
+    @property
+    def sizes(self) -> list[int]:
+        return [each.size or _stand_in(each) for each in self.dimensions]
+
+    @property
+    def pitches(self) -> list[int]:
+        return [math.prod(self.sizes[i + 1 :]) for i in range(len(self.sizes))]
 
     def pitch(self, part: Part | None) -> int:
         pairs = zip(self.dimensions, self.pitches, strict=True)
@@ -71,11 +78,14 @@ def _tensors(site: Site) -> dict[Role, _Tensor]:
             dimensions = Addressing(site.accesses, (), ()).dimensions(site.accesses.operands[role])
         except Unproven as error:
             raise Unproven(f"an operand {error}") from None
-        sizes = [each.size or 0 for each in dimensions]
-        if not all(sizes[1:]):
-            raise Unproven("a symbolic size is not its tensor's first")
-        found[role] = _Tensor(dimensions, [math.prod(sizes[i + 1 :]) for i in range(len(sizes))])
+        found[role] = _Tensor(dimensions)
     return found
+
+
+def _stand_in(dimension: Dimension) -> int:
+    """An odd number near a symbolic size's likely value. At 1 it would leave no trace in a pitch."""
+    (part,) = (each for each in dimension.steps if each.is_symbolic)
+    return max(3, part.extent * _step(dimension, part) - dimension.surplus) | 1
 
 
 def _in_window(gemm: Gemm, role: Role, dimension: Dimension) -> tuple[list[Part], list[Part]]:
@@ -120,9 +130,15 @@ class _Reader:
         )
         self._parts.pop("c", None)
         x_start = _start(self._x, [i for i in range(len(self._x.dimensions)) if i not in slid])
+        if any(each.is_symbolic for each in windows) and (x_start or self._has_diagonal()):
+            raise Unproven("its image is symbolic, and its channels start late or run along a diagonal")
         types = gemm.operands[self._image].dtype, gemm.operands[self._other].dtype, gemm.accumulator
         layer = Layer(*axes, windows, x_start, self._w_start, *types, *self._store())
         return Reading(layer, self._image, self._parts, self._tensors)
+
+    def _has_diagonal(self) -> bool:
+        parts = [part for each in self._x.dimensions for part in each.steps]
+        return len(parts) > len(set(parts))
 
     def _windows(self, slid: Sequence[int]) -> tuple[Axis, ...]:
         """The last two are tiled, but never a batch: its images share no halo."""
@@ -155,9 +171,16 @@ class _Reader:
         self._taps += summed
         self._parts[name] = output
         y_pitch = int(min(OUTERMOST, self._output.stride(output)))
-        return Axis(
-            name, output.extent, pitch, w_pitch, y_pitch, dimension.size or 0, start, stride, taps, dilation
-        )
+        size = dimension.size or 0
+        axis = Axis(name, output.extent, pitch, w_pitch, y_pitch, size, start, stride, taps, dilation)
+        if size or self._is_outermost_batch(position, output):
+            return axis
+        return axis._replace(size=self._x.sizes[position], dimension=position, surplus=dimension.surplus)
+
+    def _is_outermost_batch(self, position: int, part: Part) -> bool:
+        """Whether a symbolic size leads both the image and a block's number, so that no code needs it."""
+        leading = [each for each in self._pixels if self._output.stride(each) >= OUTERMOST]
+        return position == 0 and self._x.dimensions[0].is_plain and leading == [part]
 
     def _axis(self, name: str, part: Part | None) -> Axis:
         if part is None:

@@ -167,9 +167,12 @@ def test_a_record_at_one_batch_serves_every_batch(tmp_path):
 
 
 def check_drawn_case(data, rule, is_vulkan):
-    conv = data.draw(strategies.halo_convolutions(rule == HALO, is_vulkan))
+    conv, sizes = data.draw(strategies.halo_convolutions(rule == HALO, is_vulkan)), {}
+    if data.draw(st.booleans()):
+        conv, sizes = data.draw(strategies.with_symbolic_sizes(conv))
     target = LAVAPIPE if is_vulkan else data.draw(strategies.targets_for(conv))
-    problem = problem_of(conv.prim_func(), target, 1000, batch=data.draw(st.sampled_from([1, 16])))
+    hint = {"sizes": sizes} if sizes else {"batch": data.draw(st.sampled_from([1, 16]))}
+    problem = problem_of(conv.prim_func(), target, 1000, **hint)
     assume(offered := problem.convolutions[0].offer(rule).tilings)
     tiling = offered[data.draw(st.integers(0, 1 << 20)) % len(offered)]
     if rule == SLIDING and data.draw(st.booleans()):
@@ -177,7 +180,9 @@ def check_drawn_case(data, rule, is_vulkan):
         assume(not problem.convolutions[0].why_illegal(tiling))
     note(str(tiling))
     kernel = tc.compile(problem.schedule([tiling]), target)
-    counted = check_kernel(kernel, conv, batch=data.draw(st.integers(1, 3)))
+    counted = check_kernel(kernel, conv, batch=data.draw(st.integers(1, 3)), sizes=sizes)
+    if sizes:
+        check_kernel(kernel, conv, sizes={name: 2 * size + 1 for name, size in sizes.items()})
     assert multiplies_matrices(kernel, counted) == (rule == HALO)
     (launch,) = kernel.program.plan.launches
     assert launch.shared_bytes <= problem.convolutions[0].rules[rule].design(tiling).shared_bytes

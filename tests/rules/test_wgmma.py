@@ -379,3 +379,25 @@ def test_only_a_kernel_with_tensor_maps_is_saved_in_the_second_format(tmp_path):
         tc.compile(tc.schedule(conv.prim_func(), H100, tiling=text), H100).save(tmp_path / "kernel")
         assert json.loads((tmp_path / "kernel" / "kernel.json").read_text())["format"] == version
         check_kernel(tc.load(tmp_path / "kernel"), conv, batch=2)
+
+
+def check_drawn_symbolic_case(data):
+    conv = data.draw(strategies.tma_convolutions(data.draw(st.sampled_from([2, 1, 3]))))
+    conv, sizes = data.draw(strategies.with_symbolic_sizes(conv))
+    problem = problem_of(
+        conv.prim_func(), SMALL_HOPPER, 1000, sizes=data.draw(st.sampled_from([None, sizes]))
+    )
+    (found,) = problem.convolutions
+    note(str(tiling := found.with_legal_knobs(data.draw(legal_sketches(found)), {})))
+    kernel = tc.compile(problem.schedule([tiling]), SMALL_HOPPER)
+    for more in (0, 1):
+        assert_all_through_tma(
+            check_kernel(kernel, conv, sizes={name: n + more for name, n in sizes.items()})
+        )
+
+
+@pytest.mark.parametrize(
+    ("number", "cases"), [(0, 3), *(pytest.param(n, 25, marks=LONG) for n in range(1, 9))]
+)
+def test_drawn_layers_with_symbolic_sizes_are_right(number, cases):
+    strategies.run_drawn_cases(check_drawn_symbolic_case, number, cases)

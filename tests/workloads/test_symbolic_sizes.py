@@ -116,9 +116,19 @@ def test_patches_take_the_matrix_units_with_no_hint():
     assert check_kernel(compiled(conv.prim_func()), conv, batch=5).matrix_macs
 
 
-def test_search_at_given_sizes_finds_only_tilings_that_serve_any(tmp_path):
+@pytest.mark.parametrize(("groups", "start"), [(1, "wgmma"), (16, "halo"), (64, "sliding")])
+def test_fast_path_leads_as_it_does_for_a_fixed_image(groups, start):
+    conv = small(
+        batch="n", height="h", width="w", in_channels=64, out_channels=64, groups=groups, stride=(1, 2)
+    )
+    sizes = {"n": 8, "h": 56, "w": 112}
+    block = tc.explain(conv.prim_func(), H100, sizes=sizes).blocks[0]
+    assert start in f"{block.rule} {block.instruction}"
+    check_kernel(compiled(conv.prim_func(), H100, sizes=sizes), conv, sizes={"n": 2, "h": 3, "w": 5})
+
+
+def test_search_at_given_sizes_serves_any(tmp_path):
     conv, sizes = small(height="h", width="w", in_channels=64, out_channels=64), {"h": 40, "w": 48}
-    assert "wgmma" in {each.tiling[:5] for each in tc.candidates(conv.at(sizes).prim_func(), H100)}
     database = tune(tc.specialize(conv.prim_func(), sizes=sizes), tmp_path, trials=1, target=H100)
     report = tc.explain(conv.prim_func(), H100, database)
     (record,) = database.get_all_tuning_records()

@@ -16,7 +16,13 @@ from tir_conv.rules.tiling import Tiling
 EPILOGUES = {"plain": {}, "bias+relu": {"bias": True, "activation": "relu"}}
 MATRIX, HALO, SLIDING, SIMT = "implicit GEMM", "halo", "sliding window", "direct"
 FUSED = {"bias": True, "residual": True}
-QUANTIZED = {"dtype": "uint8", "weight_dtype": "int8", "out_dtype": "uint8", "x_zero_point": True, "bias": True}
+QUANTIZED = {
+    "dtype": "uint8",
+    "weight_dtype": "int8",
+    "out_dtype": "uint8",
+    "x_zero_point": True,
+    "bias": True,
+}
 SPLITS = {"split-K": 1, "split-K in two launches": 0}  # whether each has a fixup
 _WEIGHTS_IN_PYTORCH = {"NHWC": "OHWI", "NCHW": "OIHW"}
 VULKAN_TARGETS = (

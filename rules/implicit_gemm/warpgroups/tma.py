@@ -5,7 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tir_conv.codegen.mainloop.warp_specialized.walk import SYMBOLIC, Coordinate, LiveTaps, Term, TmaLoad
+from tir_conv.codegen.mainloop.warp_specialized.walk import (
+    SYMBOLIC,
+    Coordinate,
+    LiveTaps,
+    Term,
+    TmaLoad,
+    pixel_axis,
+)
 from tir_conv.intrinsics.instruction import ROLES, Role
 from tir_conv.rules.analysis.addressing import Addressing, Dimension, Step
 from tir_conv.rules.analysis.block import Accesses
@@ -47,6 +54,8 @@ def find(gemm: Gemm, accesses: Accesses, repacking: Repacking | None) -> Operand
     digits, loads, fills, name = _digits(axes), [], [], "an operand"
     try:
         addressing = Addressing(accesses, gemm.parts["g"], taps)
+        if sum(map(gemm.is_symbolic, "gmn")) > 1 or any(part.is_symbolic for part in gemm.parts["g"][1:]):
+            raise Unproven("has symbolic sizes in more places than its pixels")
         for role in ROLES:
             name = name_of(accesses, role)
             if not gemm.operands[role].is_copy:
@@ -113,6 +122,8 @@ class _Tensor:
         (summed,) = [i for i, each in enumerate(merged) if self._channel in each.steps]
         if len(walked) != 1 or 0 not in (along := walked[0], summed):
             return None
+        if _shape(merged).count(SYMBOLIC) > 1 or any(part.is_symbolic for part in self._outer[1:]):
+            return None
         if any(merged[along].steps.get(part) != self._digits[part][1] for part in self._outer):
             return None
         coordinates = [self._coordinate(each, without=self._outer) for each in merged]
@@ -130,6 +141,9 @@ class _Tensor:
         batch = rest.pop() if len(rest) > 1 and self._is_batch(rest[-1]) else Dimension(1, 0, {})
         if (bits := CORNER_BITS.get(len(rest) + 2)) is None:
             raise Unproven(f"has over {MOST_RANK} dimensions")
+        if any(each.size is None for each in rest):  # the producer then divides, by what the map has
+            pixels = ((p, i) for i, each in enumerate([*rest, batch]) for p in self._walkers(each))
+            self._digits = {**self._digits, **{part: (pixel_axis(i), 1, 0) for part, i in pixels}}
         corners, offsets, strides, lower, upper = zip(
             *(self._window(each, bits) for each in rest), strict=True
         )
@@ -140,20 +154,27 @@ class _Tensor:
 
     def _is_batch(self, dimension: Dimension) -> bool:
         """Whether it can be a map's last, which has neither padding nor a stride."""
+        if dimension.size is None:
+            return dimension.is_plain
         least, most = dimension.reach(dimension.steps)
-        is_inside = dimension.size is None or 0 <= least <= most < dimension.size
+        is_inside = 0 <= least <= most < dimension.size
         return is_inside and all(dimension.steps[part] == 1 for part in self._walkers(dimension))
 
     def _window(self, dimension: Dimension, bits: int) -> tuple[Coordinate, Coordinate, int, int, int]:
         """A spatial dimension: its window's corner, the tap's offset, its stride, and the box's corners."""
         walkers = self._walkers(dimension)
         stride, count = (dimension.steps[walkers[0]], walkers[0].extent) if walkers else (1, 1)
-        if not isinstance(stride, int) or stride < 1 or dimension.size is None:
+        if (
+            not isinstance(stride, int)
+            or stride < 1
+            or not (dimension.size or any(p.is_symbolic for p in walkers))
+        ):
             raise Unproven("is not read at evenly spaced places")
         if stride > MOST_STRIDE:
             raise Unproven(f"has a stride of {stride}, where {MOST_STRIDE} is the most")
         lower, furthest = dimension.reach(others := dimension.steps.keys() - walkers)
-        upper = lower + (count - 1) * stride - (dimension.size - 1)
+        surplus = dimension.surplus if dimension.size is None else count * stride - dimension.size
+        upper = lower + surplus - (stride - 1)
         if furthest - lower >= 2**bits or not all(
             -(2**bits) <= 2 * each < 2**bits for each in (lower, upper)
         ):

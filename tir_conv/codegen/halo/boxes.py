@@ -26,6 +26,7 @@ class Side(NamedTuple):
     start: int = 0
     step: int = 0
     tiles: int = 1
+    is_symbolic: bool = False  # so that `size` only stands in, as does every pitch that it is a factor of
 
     @property
     def is_whole(self) -> bool:
@@ -37,13 +38,13 @@ class Side(NamedTuple):
 
     @property
     def overhangs(self) -> bool:
-        return 0 < self.size < self.start + self.step * (self.tiles - 1) + self.extent
+        return self.is_symbolic or 0 < self.size < self.start + self.step * (self.tiles - 1) + self.extent
 
-    def holds(self, index: tirx.Expr) -> list[tirx.Expr]:
+    def holds(self, index: tirx.Expr, size: tirx.Expr) -> list[tirx.Expr]:
         """The condition, if it needs one, under which an index is within the tensor."""
         if self.underhangs and self.overhangs:
-            return [index.astype("uint32") < self.size]
-        return [index >= 0] * self.underhangs + [index < self.size] * self.overhangs
+            return [index.astype("uint32") < size.astype("uint32")]
+        return [index >= 0] * self.underhangs + [index < size] * self.overhangs
 
     def in_elements(self) -> Self:
         """The side counted in elements, where the sides within it are whole."""
@@ -51,9 +52,31 @@ class Side(NamedTuple):
         return self._replace(pitch=1, **scaled)
 
 
+class SymbolicSize(NamedTuple):
+    """A dimension of a tensor, and the numbers that stand in for its size and its pitch."""
+
+    actual: tirx.Expr
+    size: int
+    pitch: int
+
+
 class Source(NamedTuple):
     tensor: tirx.Buffer
     tiles: Mapping[str, tirx.Expr]  # which tile of it the block has, by axis
+    symbolic: Mapping[str, SymbolicSize]  # by axis
+
+    def size(self, side: Side) -> tirx.Expr:
+        own = [self.symbolic[side.name]] if side.is_symbolic else []
+        return _with_actual(side.size, own)
+
+    def pitch(self, side: Side) -> tirx.Expr:
+        within = [each for each in self.symbolic.values() if abs(side.pitch) >= each.size * each.pitch]
+        return _with_actual(side.pitch, within)
+
+
+def _with_actual(number: int, factors: Sequence[SymbolicSize]) -> tirx.Expr:
+    rest = tirx.const(number // math.prod(each.size for each in factors), "int32")
+    return math.prod((each.actual for each in factors), start=rest)
 
 
 _POINT = Side("", 1, 1, 1)
@@ -148,7 +171,10 @@ class Box:
         """The run counted in vectors, and then the others."""
         run, vector = self.merged, self.vector
         counted = (run.size // vector, run.start // vector, run.step // vector)
-        return [Side(run.name, self.length // vector, vector, *counted, run.tiles), *self.others]
+        return [
+            Side(run.name, self.length // vector, vector, *counted, run.tiles, run.is_symbolic),
+            *self.others,
+        ]
 
     def spread(self, threads: int) -> Spread:
         """Lanes that scatter share only a sector, and then run along the shared tile, for its banks' sake."""
@@ -178,9 +204,10 @@ class Box:
 
         def read(point: list[Any], conditions: list[Any], lane: Any) -> tirx.Expr:
             indices = [(corner[i] if i in kept else starts[i]) + at for i, at in enumerate(point)]
-            inside = [each for side, at in zip(self.sides, indices, strict=True) for each in side.holds(at)]
+            pairs = zip(self.sides, indices, strict=True)
+            inside = [each for side, at in pairs for each in side.holds(at, source.size(side))]
             offset = sum(
-                (start + at) * s.pitch for start, at, s in zip(starts, point, self.sides, strict=True)
+                (start + at) * source.pitch(s) for start, at, s in zip(starts, point, self.sides, strict=True)
             )
             return tir.or_zero([*conditions, *inside], _at(source.tensor, self.tensor_start + offset + lane))
 

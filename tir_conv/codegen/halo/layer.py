@@ -25,6 +25,14 @@ class Axis(NamedTuple):
     stride: int = 1
     taps: int = 1
     dilation: int = 1
+    # Where the image's size is symbolic: its dimension, and `extent` is then `(size + surplus) // stride`.
+    dimension: int | None = None
+    surplus: int = 0
+
+    @property
+    def is_symbolic(self) -> bool:
+        """Whether `size` only stands in. It is then odd, so that it suggests no alignment."""
+        return self.dimension is not None
 
     @property
     def tap(self) -> str:
@@ -41,8 +49,8 @@ class Axis(NamedTuple):
     def side(self, tile: Tile, extent: int, pitch: int) -> Side:
         """The side of a box that follows a block's tile along this axis."""
         tiles = self.tiles(tile)
-        step = tile.get(self.name, 1) * self.stride if tiles > 1 or not self.size else 0
-        return Side(self.name, extent, pitch, self.size, self.start, step, tiles)
+        step = tile.get(self.name, 1) * self.stride if tiles > 1 or self.is_symbolic or not self.size else 0
+        return Side(self.name, extent, pitch, self.size, self.start, step, tiles, self.is_symbolic)
 
 
 class Layer(NamedTuple):

@@ -12,9 +12,9 @@ from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import annotations, tir
 from tir_conv.codegen import fingerprints
-from tir_conv.codegen.halo.boxes import Source
+from tir_conv.codegen.halo.boxes import Source, SymbolicSize
 from tir_conv.codegen.halo.design import Block, Design
-from tir_conv.codegen.halo.layer import Layer
+from tir_conv.codegen.halo.layer import Axis, Layer, Tile
 from tir_conv.codegen.halo.matrices import Matrices
 from tir_conv.codegen.halo.sliding import Sliding
 from tir_conv.codegen.halo.spread import only_if, unravel
@@ -72,11 +72,24 @@ def _block(kernel: tirx.For, write_back: s_tir.SBlockRealize, design: Design) ->
         )
         return only_if([*conditions, inside], tir.rewrite(store, ir.TensorLoad, with_sum))
 
+    x, w = (tir.loads(copies[each].body.value)[0].source for each in _OPERANDS)
     axes = design.layer.outputs
-    digits = unravel(kernel.loop_var.astype("int32"), [axis.tiles(design.tile) for axis in axes])
+    symbolic = {
+        axis.name: SymbolicSize(x.shape[axis.dimension].astype("int32"), axis.size, axis.x_pitch)
+        for axis in axes
+        if axis.is_symbolic
+    }
+    counts = [_tiles(axis, design.tile, symbolic.get(axis.name)) for axis in axes]
+    digits = unravel(kernel.loop_var.astype("int32"), counts)
     tiles = {axis.name: digit for axis, digit in zip(axes, digits, strict=True)}
-    image, weights = (Source(tir.loads(copies[each].body.value)[0].source, tiles) for each in _OPERANDS)
-    return Block(image, weights, epilogue)
+    return Block(Source(x, tiles, symbolic), Source(w, tiles, {}), epilogue)
+
+
+def _tiles(axis: Axis, tile: Tile, symbolic: SymbolicSize | None) -> Any:
+    if symbolic is None:
+        return axis.tiles(tile)
+    step = axis.stride * tile.get(axis.name, 1)
+    return (symbolic.actual + (axis.surplus + step - axis.stride)) // step
 
 
 def _by_annotation(kernel: tirx.For, kind: type, key: str) -> dict[str, Any]:

@@ -30,7 +30,8 @@ class Stretch(NamedTuple):
     def of(cls, axis: Axis, own: int, block: int) -> Self:
         """That of a thread with `own` of its block's outputs."""
         span = axis.span(own)
-        if own == block >= axis.extent and axis.start <= 0 < axis.size <= axis.start + span + axis.stride:
+        has_all = own == block >= axis.extent and not axis.is_symbolic
+        if has_all and axis.start <= 0 < axis.size <= axis.start + span + axis.stride:
             return cls(axis.size, 0, True, axis.start)
         return cls(span, own * axis.stride)
 

@@ -40,6 +40,20 @@ def mark_copy(sch: Schedule, loop: LoopRV, operand: Operand) -> None:
         sch.annotate(loop, annotations.TAPS_PER_K_TILE, operand.taps_per_k_tile)
 
 
+def keep_symbolic_sizes(body: tirx.Stmt) -> tirx.Stmt:
+    """Notes on each operand's copy what its tensor's shape will not say once it is flat."""
+
+    def note(loop: tirx.For) -> tirx.For:
+        found = tir.as_copy(copies.store_of(loop).value) if copies.is_copy(loop) else None
+        sizes = [each for each in found[0].source.shape if not isinstance(each, tirx.IntImm)] if found else []
+        if len(sizes) < 2:
+            return loop
+        marks = {**loop.annotations, annotations.SYMBOLIC_SIZES: sizes}
+        return tirx.For(loop.loop_var, loop.min, loop.extent, loop.kind, loop.body, annotations=marks)
+
+    return tir.rewrite(body, tirx.For, note)
+
+
 def lower_mainloops(body: tirx.Stmt, hardware: Hardware) -> tirx.Stmt:
     """Replaces each marked loop with what its `Mainloop` builds. Buffers must be flat."""
 

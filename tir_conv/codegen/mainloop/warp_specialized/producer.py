@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tvm import ir, sym, tirx
 
-from tir_conv import tir
+from tir_conv import annotations, tir
 from tir_conv.codegen import tensor_maps
 from tir_conv.codegen.mainloop.warp_specialized import ptx
 from tir_conv.codegen.mainloop.warp_specialized.stages import Stages
@@ -23,6 +23,7 @@ class Loader:
         if (found := tir.as_copy(tir.find(copy, tirx.BufferStore)[-1].value)) is None:
             raise CompileError("the schedule has TMA load an operand that is not a plain copy")
         self._tensor = found[0].source
+        self._shape = self._shape_with(copy.annotations.get(annotations.SYMBOLIC_SIZES, ()))
         self._map = tirx.Var(f"{self._tensor.name}_map", ir.PointerType(tirx.TensorMapType()))
 
     @property
@@ -40,11 +41,15 @@ class Loader:
             box, strides = [tile.strip_columns] + [1] * (len(load.shape) - 1), [1] * len(load.shape)
             box[load.row_dimension] = tile.layout.rows
         corners = {"lower": load.lower, "upper": load.upper} if load.is_im2col else {}
-        described = TensorMap(self._shape(), tile.layout.element_size, box, strides, tile.width, **corners)
+        described = TensorMap(self._shape, tile.layout.element_size, box, strides, tile.width, **corners)
         return tensor_maps.encode(self._map, self._tensor, described)
 
     def prefetch(self) -> tirx.Stmt:
         return ptx.prefetch_map(self._map, self._tensor)
+
+    def pixel_at(self, position: tirx.Expr) -> dict[str, tirx.Expr]:
+        shape = [tirx.const(n, "int32") if isinstance(n, int) else n.astype("int32") for n in self._shape]
+        return self._load.pixel_at(position, shape)
 
     def start(self, place: Place, to: tirx.Expr, barrier: tirx.Expr) -> list[tirx.Stmt]:
         """A load for each strip of the tile."""
@@ -57,7 +62,11 @@ class Loader:
             for i in range(self.tile.strips)
         ]
 
-    def _shape(self) -> list[tirx.Expr | int]:
+    def _shape_with(self, symbolic: Sequence[tirx.Expr]) -> list[tirx.Expr | int]:
+        """The map's shape, given the tensor's symbolic sizes."""
+        if self._load.shape.count(SYMBOLIC) > 1:
+            innermost_first = reversed(symbolic)
+            return [next(innermost_first) if size == SYMBOLIC else size for size in self._load.shape]
         fixed, elements = (
             math.prod(size for size in self._load.shape if size != SYMBOLIC),
             self._tensor.shape[0],
@@ -77,8 +86,14 @@ def load_tile(
     k, per_tap = digits["slice"] * k_tiles + k_tile, walk.k_tiles_per_tap
     place = {"g": digits["g"], "m": digits["m"] * m, "n": digits["n"] * n}
     place |= {"tap": k // per_tap, "channel": k % per_tap * depth}
+    pixel = {
+        tirx.Var(name, "int32"): value
+        for axis, each in zip("mn", loaders, strict=True)
+        for name, value in each.pixel_at(place[axis]).items()
+    }
+    place |= {var.name: var for var in pixel}
     full = stages.full(stages.stage)
     loads = [load for i, each in enumerate(loaders) for load in each.start(place, stages.tile(i), full)]
     body = tir.sequence([*stages.acquire(), *loads, *stages.advance()])
     body = tirx.IfThenElse(walk.live.has_work(place), body, None) if walk.live else body
-    return tir.rolled_loop(k_tile, k_tiles, body)
+    return tir.sequence([*map(tirx.Bind, pixel, pixel.values()), tir.rolled_loop(k_tile, k_tiles, body)])

@@ -1,7 +1,7 @@
 """`Walk`: which tiles a persistent grid visits, and where TMA finds each one's operands. It is plain numbers.
 
 A *place* gives a position along each of these axes: "g", "m" and "n" of the GEMM, and "tap" and "channel",
-which are the outer and inner parts of its k.
+which are the outer and inner parts of its k. Where an image's size is symbolic, it gives the pixel too.
 """
 
 import itertools
@@ -10,9 +10,16 @@ from typing import Any, NamedTuple
 
 from tvm import tirx
 
-SYMBOLIC = -1  # in a shape: whatever the tensor's size leaves for it
+from tir_conv.codegen.passes.arithmetic import fence
+
+SYMBOLIC = -1  # in a shape: if alone, whatever the tensor's size leaves for it, and else the tensor's own
 
 Place = Mapping[str, tirx.Expr]
+
+
+def pixel_axis(dimension: int) -> str:
+    """The axis of the outputs along that one of an im2col map's dimensions after the channels."""
+    return f"pixel_{dimension}"
 
 
 class Term(NamedTuple):
@@ -57,6 +64,17 @@ class TmaLoad(NamedTuple):
     @property
     def is_im2col(self) -> bool:
         return bool(self.offsets)
+
+    def pixel_at(self, position: tirx.Expr, shape: Sequence[Any]) -> dict[str, tirx.Expr]:
+        """The pixel that is at a position along m or n, if only the map's `shape` at run time can tell."""
+        if not self.is_im2col or SYMBOLIC not in self.shape[1:-1]:
+            return {}
+        found = []
+        for size, stride, lower, upper in zip(shape[1:], self.strides, self.lower, self.upper, strict=False):
+            outputs = tirx.truncdiv(size + (upper - lower + stride - 1), stride)
+            found.append(tirx.truncmod(position, fence(outputs)))
+            position = tirx.truncdiv(position, fence(outputs))
+        return {pixel_axis(i): each for i, each in enumerate([*found, position])}
 
     @staticmethod
     def from_lists(*fields: Any) -> "TmaLoad":
