@@ -37,19 +37,23 @@ ADDED_BY: dict[int, tuple[Instruction, ...]] = {
     ),
 }
 
-_WGMMA_TYPES = (
-    (16, "float16", "float32"),
-    (16, "float16", "float16"),
-    (16, "bfloat16", "float32"),
-    (8, "tfloat32", "float32"),
-    (32, "int8", "int32"),
-    (32, "float8_e4m3fn", "float32"),
-    (32, "float8_e5m2", "float32"),
+_WGMMA_TYPES = (  # k, the types of `a` and `b`, and the accumulator
+    (16, "float16", "float16", "float32"),
+    (16, "float16", "float16", "float16"),
+    (16, "bfloat16", "bfloat16", "float32"),
+    (8, "tfloat32", "tfloat32", "float32"),
+    *((32, a, b, "int32") for a, b in _BYTE_PAIRS),
+    (32, "float8_e4m3fn", "float8_e4m3fn", "float32"),
+    (32, "float8_e5m2", "float8_e5m2", "float32"),
 )
 
 # What one architecture has, and no later one.
 ONLY_ON: dict[str, tuple[Instruction, ...]] = {
-    "sm_90a": tuple(Wgmma(64, n, *types) for types in _WGMMA_TYPES for n in (16, 32, 64, 96, 128, 192, 256)),
+    "sm_90a": tuple(
+        Wgmma(64, n, k, a, accumulator, b_dtype=b)
+        for k, a, b, accumulator in _WGMMA_TYPES
+        for n in (16, 32, 64, 96, 128, 192, 256)
+    ),
 }
 
 # From here on PTX still accepts the type, but the matrix units no longer have it.

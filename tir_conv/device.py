@@ -28,7 +28,8 @@ class Architecture:
     registers_per_sm: int = 65536
     registers_per_thread: int = 255
     l2_bytes_per_clock: int = 32  # to each SM, while all of them read
-    start_seconds: float = 0  # that even the smallest convolution takes beyond its launch and its work
+    latency: int = 500  # clocks of a load from global memory; this and the next are round figures by default
+    launch_seconds: float = 2e-6  # that a launch adds to those before it in a graph
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,6 @@ class Device(ABC):
     warp_size: int
 
     backend: ClassVar[str]  # its name
-    launch_seconds: ClassVar[float] = 2e-6  # a round figure
     # Whether equal devices have the same chip, so that an estimate stored for one holds for the other.
     has_fixed_chip: ClassVar[bool] = True
 
@@ -63,6 +63,10 @@ class Device(ABC):
     @abstractmethod
     def chip(self) -> Chip:
         """The model's chip, or one that stands in for it."""
+
+    @property
+    def launch_seconds(self) -> float:
+        return self.chip.architecture.launch_seconds
 
     @property
     def is_cpu(self) -> bool:

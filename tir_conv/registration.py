@@ -19,7 +19,7 @@ from tir_conv.rules.base import Rule
 from tir_conv.threads import one_at_a_time
 from tir_conv.workloads import arguments
 
-_MAY_BE_ZERO = ("version", "matrix_macs", "start_seconds")
+_MAY_BE_ZERO = ("version", "matrix_macs")
 
 
 @one_at_a_time

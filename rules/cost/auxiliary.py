@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tir_conv.device import Device
 from tir_conv.rules.base import Estimate
 from tir_conv.rules.cost import cpu
-from tir_conv.rules.cost.gpu import GLOBAL_LATENCY, REACHED_BANDWIDTH, SCHEDULERS
+from tir_conv.rules.cost.gpu import REACHED_BANDWIDTH, SCHEDULERS
 
 INSTRUCTIONS = 8  # for each access
 
@@ -24,7 +24,7 @@ class AuxiliaryKernel:
             clocks = self.threads / device.warp_size * self.accesses * cpu.CLOCKS_PER_COPY
             return cpu.DISPATCH_SECONDS + clocks / chip.sms / chip.clock_ghz * 1e-9
         warps_per_scheduler = -(-self.threads // (device.warp_size * chip.sms * SCHEDULERS))
-        clocks = self.accesses * INSTRUCTIONS * warps_per_scheduler + 2 * GLOBAL_LATENCY
+        clocks = self.accesses * INSTRUCTIONS * warps_per_scheduler + 2 * chip.architecture.latency
         nanoseconds = max(clocks / chip.clock_ghz, self.bytes / (chip.memory_gb_per_s * REACHED_BANDWIDTH))
         return device.launch_seconds + nanoseconds * 1e-9
 

@@ -1,7 +1,7 @@
 """What a thread's copies into shared memory cost, in a multistage main loop."""
 
 from tir_conv.codegen.mainloop.base import Mainloop, Operand
-from tir_conv.device import SECTOR_BYTES
+from tir_conv.device import SECTOR_BYTES, VECTOR_BYTES
 from tir_conv.intrinsics.instruction import Role
 from tir_conv.rules.analysis.gemm import Gemm
 from tir_conv.rules.cost import gpu
@@ -28,6 +28,15 @@ def instructions(gemm: Gemm, mainloop: Mainloop, role: Role, operand: Operand, v
 def instructions_of_one(mainloop: Mainloop, operand: Operand) -> int:
     """Those that move one vector, whose place and predicate are known."""
     return gpu.LOAD_INSTRUCTIONS + 2 * (not mainloop.transfer(operand).is_async) + 4 * (not operand.is_plain)
+
+
+def wide_requests(mainloop: Mainloop) -> int:
+    """One thread's copies in a k-tile that are asynchronous, and as wide as can be."""
+    return sum(
+        mainloop.copies(each)
+        for each in mainloop.operands
+        if mainloop.transfer(each).is_async and each.vector * each.layout.element_size == VECTOR_BYTES
+    )
 
 
 def shared_traffic(operand: Operand) -> float:

@@ -1,7 +1,7 @@
 """An analytical estimate of a kernel's time, from its work, traffic, occupancy and waves.
 
-`FITTED` comes from `tools/benchmarks/validate_cost_model.py --fit` on one GeForce card's times at a large
-batch. The other constants are round figures for recent NVIDIA chips. All stand in for other GPUs too.
+`tools/benchmarks/validate_cost_model.py --fit` gives `FITTED` from CUTLASS's times on a GeForce card, and
+`ON_HOPPER` from ours on an H200. The former stands in for other GPUs too. The rest are round figures.
 """
 
 import functools
@@ -13,8 +13,7 @@ from tir_conv.rules.analysis.gemm import Gemm
 from tir_conv.rules.base import Estimate
 
 SCHEDULERS = 4  # on one SM; each issues an instruction a clock and has its own matrix unit
-GLOBAL_LATENCY = 500  # clocks
-SHARED_LATENCY = 60  # a barrier, and the first load after it
+SHARED_LATENCY = 60  # clocks for a barrier, and the first load after it
 REACHED_BANDWIDTH = 0.9  # of the data sheet's
 SHARED_BYTES_PER_CLOCK = 128  # on one SM, and L1's too
 LOAD_INSTRUCTIONS = 3  # a load and its address, as our kernels' SASS has them
@@ -26,9 +25,16 @@ class Constants(NamedTuple):
     stall: float  # and that it holds the warp up for
     spill: float  # clocks of a scheduler in each k-tile, for a register that does not fit
     burst: float  # how much more than its share of the memory's bandwidth an SM gets while it stores
+    wide: float = 1  # the share of `request` and `stall` that an asynchronous copy of 16 bytes costs
 
 
 FITTED = Constants(sharpness=6.4, request=8.0, stall=44, spill=130, burst=1.55)
+ON_HOPPER = Constants(sharpness=2.7, request=16, stall=0, spill=130, burst=0.65, wide=0)
+HOPPER = 90
+
+
+def constants_for(device: Device) -> Constants:
+    return ON_HOPPER if device.chip.architecture.version == HOPPER else FITTED
 
 
 class Work(NamedTuple):
@@ -45,15 +51,18 @@ class Work(NamedTuple):
     prefetch: int  # k-tiles by which loads run ahead of their use
     epilogue_instructions: float  # of one warp
     prologue_clocks: float = 0  # in which it only loads, where no pipeline hides that
+    wide_requests: float = 0  # those of `requests` that are asynchronous copies of 16 bytes
 
 
 class Model:
     """The time of a kernel whose blocks each do `work`."""
 
-    def __init__(self, device: Device, work: Work, constants: Constants = FITTED) -> None:
+    def __init__(self, device: Device, work: Work) -> None:
+        constants = constants_for(device)
         self._device, self._work, self._constants = device, work, constants
         self._overlap = functools.partial(overlap, constants)
         self._registers = min(work.registers, device.chip.architecture.registers_per_thread)
+        self._requests = work.requests - work.wide_requests * (1 - constants.wide)
         self._instructions = work.instructions + (work.registers - self._registers) * constants.spill
 
     def estimate(self, gemm: Gemm, blocks: int, k_tiles: float) -> Estimate:
@@ -76,14 +85,10 @@ class Model:
 
     def _wave(self, blocks: int, k_tiles: float, storing: float) -> tuple[float, str]:
         """Clocks for that many blocks on one SM, and what bounds them. While one waits, the others run."""
-        work = self._work
-        one_warp = self._instructions + work.requests * self._constants.stall + SHARED_LATENCY
-        waiting = (
-            self._overlap(one_warp, GLOBAL_LATENCY / work.prefetch)
-            if work.prefetch
-            else one_warp + GLOBAL_LATENCY
-        )
-        ends = 2 * GLOBAL_LATENCY + work.prologue_clocks + self._overlap(work.epilogue_instructions, storing)
+        work, latency = self._work, self._device.chip.architecture.latency
+        one_warp = self._instructions + self._requests * self._constants.stall + SHARED_LATENCY
+        waiting = self._overlap(one_warp, latency / work.prefetch) if work.prefetch else one_warp + latency
+        ends = 2 * latency + work.prologue_clocks + self._overlap(work.epilogue_instructions, storing)
         units = self._units(1)
         clocks = k_tiles * self._overlap(self._overlap(*units.values()), waiting) + ends
         if blocks > 1:
@@ -96,7 +101,7 @@ class Model:
         """The clocks that each of the SM's units needs for one k-tile of that many blocks."""
         work = self._work
         warps_per_scheduler = -(-blocks * work.warps // SCHEDULERS)
-        requests = work.warps * work.requests * self._constants.request
+        requests = work.warps * self._requests * self._constants.request
         return {
             "math": work.math_clocks * SCHEDULERS / work.warps * warps_per_scheduler,
             "instruction issue": self._instructions * warps_per_scheduler,
@@ -133,11 +138,11 @@ def storing(device: Device, gemm: Gemm, blocks: int, constants: Constants) -> fl
 
 
 def with_memory_and_launch(
-    device: Device, gemm: Gemm, clocks: float, bound: str, constants: Constants = FITTED
+    device: Device, gemm: Gemm, clocks: float, bound: str, constants: Constants
 ) -> Estimate:
     """The time of a kernel whose busiest SM needs those clocks, and which moves the GEMM's tensors once."""
     chip = device.chip
-    moving, launch = gemm.bytes / _bandwidth(chip), device.launch_seconds + chip.architecture.start_seconds
+    moving, launch = gemm.bytes / _bandwidth(chip), device.launch_seconds
     seconds = overlap(constants, clocks, moving) / chip.clock_ghz * 1e-9
     return Estimate(
         launch + seconds, "launch" if seconds < launch else "DRAM bandwidth" if moving > clocks else bound

@@ -5,6 +5,7 @@ precondition, `why_not_inline` or `why_not_epilogue`, has been proved.
 """
 
 import functools
+import itertools
 from collections.abc import Callable
 
 from tvm import s_tir, tirx
@@ -41,6 +42,7 @@ def fuse_epilogue(sch: Schedule, write_back: SBlockRV) -> None:
     if not why_not_epilogue(sch.get(consumers[0]), sch.get(write_back).body.buffer):
         inline_producers(sch, consumers[0], keep=write_back)
         clipped = sch.get(consumers[0]).annotations.get(annotations.CLIPPED)
+        _hide_finished_inputs(sch, consumers[0], write_back)
         if _try(functools.partial(_reverse_inline, sch, write_back), consumers[0]) and clipped:
             sch.annotate(write_back, annotations.CLIPPED, list(map(int, clipped)))
 
@@ -79,6 +81,24 @@ def same_block(sch: Schedule, a: SBlockRV, b: SBlockRV) -> bool:
 
 def is_in_kernel(sch: Schedule, block: SBlockRV) -> bool:
     return any(sch.get(loop).kind == tirx.ForKind.THREAD_BINDING for loop in sch.get_loops(block))
+
+
+def _hide_finished_inputs(sch: Schedule, epilogue: SBlockRV, write_back: SBlockRV) -> None:
+    """Lets an epilogue read what earlier launches computed. TVM inlines it only into a sole producer.
+
+    The inlined block's reads are worked out anew from its body.
+    """
+    others = [sch.get(each) for each in sch.get_producers(epilogue) if not same_block(sch, each, write_back)]
+    if not others:
+        return
+    own, statements = sch.get(write_back), tir.statements_of(sch.mod[sch.func_working_on].body.block.body)
+    nested = (tir.find(each, s_tir.SBlock) for each in statements)
+    before = itertools.takewhile(lambda blocks: not any(map(own.same_as, blocks)), nested)
+    finished = list(itertools.chain(*before))
+    if all(any(map(each.same_as, finished)) for each in others):
+        made = {region.source for each in others for region in each.writes}
+        reads = enumerate(sch.get(epilogue).reads)
+        sch.unsafe_hide_buffer_access(epilogue, "read", [i for i, region in reads if region.source in made])
 
 
 def _reverse_inline(sch: Schedule, write_back: SBlockRV, consumer: SBlockRV) -> None:

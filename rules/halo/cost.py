@@ -28,6 +28,7 @@ class Compute(NamedTuple):
     math_clocks: float
     wavefronts: float
     outputs: int  # of one thread
+    clocks_per_instruction: float  # with no pipeline, a scheduler often has no warp that is ready
     cpu_clocks: float  # the whole of it, on a CPU driver
 
 
@@ -57,7 +58,8 @@ def count(gemm: Gemm, device: Device, design: Design, compute: Compute) -> gpu.W
         registers=compute.registers,
         shared_bytes=design.shared_bytes,
         math_clocks=compute.math_clocks,
-        instructions=SETUP + copying + compute.instructions + compute.outputs + stores * STORE,
+        instructions=compute.clocks_per_instruction
+        * (SETUP + copying + compute.instructions + compute.outputs + stores * STORE),
         requests=0,  # nothing waits for one before all are issued
         shared_traffic=(filling + compute.wavefronts + (sum(requests) + warps * stores) * 2)
         * gpu.SHARED_BYTES_PER_CLOCK,
@@ -65,7 +67,7 @@ def count(gemm: Gemm, device: Device, design: Design, compute: Compute) -> gpu.W
         prefetch=1,
         epilogue_instructions=0,
         prologue_clocks=loaded / device.chip.architecture.l2_bytes_per_clock
-        + max(0, waits - 1) * gpu.GLOBAL_LATENCY,
+        + max(0, waits - 1) * device.chip.architecture.latency,
     )
 
 

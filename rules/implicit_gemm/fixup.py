@@ -20,7 +20,7 @@ from tir_conv.rules.cost import gpu
 from tir_conv.rules.implicit_gemm.steps import Order, digits_in_order
 from tir_conv.rules.implicit_gemm.tiling import MatrixTiling
 
-ARRIVAL_LATENCIES = 3  # of global memory: to open the counter, for the fence, and to count
+ARRIVAL_LATENCIES = 11  # of global memory, for the atomics and the two fences; fitted on an H200
 
 
 def why_not(gemm: Gemm, device: Device) -> str:
@@ -41,8 +41,12 @@ def added_to(main: Estimate, gemm: Gemm, device: Device, tiling: MatrixTiling) -
     turns = _outputs_per_lane(device, tiling) // vector_width(gemm, device, tiling)
     sums = math.prod(map(gemm.size, "gmn")) * tiling.split * size_of(gemm.accumulator)
     moving = (sums + gemm.output.bytes) / tiles / chip.architecture.l2_bytes_per_clock
-    adding = gpu.overlap(gpu.FITTED, turns * gpu.GLOBAL_LATENCY, -(-tiles // chip.sms) * moving)
-    seconds = (ARRIVAL_LATENCIES * gpu.GLOBAL_LATENCY + adding) / chip.clock_ghz * 1e-9
+    adding = gpu.overlap(
+        gpu.constants_for(device),
+        turns * chip.architecture.latency,
+        -(-tiles // chip.sms) * moving,
+    )
+    seconds = (ARRIVAL_LATENCIES * chip.architecture.latency + adding) / chip.clock_ghz * 1e-9
     bound = "split-K fixup" if seconds > main.seconds else main.bound
     return Estimate(main.seconds + seconds, bound)
 

@@ -58,7 +58,7 @@ class ImplicitGemm(Rule[MatrixTiling]):
     def estimate(self, tiling: MatrixTiling, registers: int | None = None) -> Estimate:
         auxiliary = self.auxiliary_kernels(tiling)
         known = None if auxiliary else registers  # else the count may be another kernel's
-        main = self.with_fixup(self._policy(tiling.instruction).estimate(tiling, known), tiling)
+        main = self._with_fixup(self._policy(tiling.instruction).estimate(tiling, known), tiling)
         return with_auxiliary(main, auxiliary, self.device)
 
     @classmethod
@@ -111,7 +111,7 @@ class ImplicitGemm(Rule[MatrixTiling]):
     def collective(self, tiling: MatrixTiling) -> HasMainloop:
         return self._policy(tiling.instruction).collective(tiling)
 
-    def with_fixup(self, main: Estimate, tiling: MatrixTiling) -> Estimate:
+    def _with_fixup(self, main: Estimate, tiling: MatrixTiling) -> Estimate:
         whole = self._variants.gemm(tiling.repack)
         return fixup.added_to(main, whole, self.device, tiling) if tiling.fixup else main
 

@@ -110,7 +110,7 @@ def test_job_that_hangs_or_crashes_costs_only_itself():
     worker.close()
 
 
-@pytest.mark.parametrize("version", ["v1_race", "v2/race"])
+@pytest.mark.parametrize("version", ["v1_race", "v2/race", "v3/race"])
 def test_stored_folder_runs_and_names_the_interpreter_where_the_gpu_cannot(version, tmp_path):
     tools, options = Path(save_race.__file__).parent, ("--folder", STORED / version)
     status, stages = race(tools, tmp_path, *options, "--check-only", VIRTUAL_GPU_CHIPS="nvidia-t4")
@@ -130,13 +130,13 @@ def test_times_become_a_summary_and_a_csv_that_the_model_can_be_scored_on(folder
     for case in manifest.read(folder).cases:
         timed = list(zip((4e-6, 2e-6), case["kernels"].values(), strict=True))
         report.add_times(Times(manifest.layer_of(case), timed, 6e-6))
-    report.summarise(90)
-    summary = "Batch 32: 3.00x cuDNN's speed over 1 cases.\nThe first candidate alone has 1.50x."
-    assert summary in (tmp_path / "race.md").read_text()  # with no goal on sm_90
+    report.summarise()
+    summary = "3.00x cuDNN's speed over 1 cases, and the goal is 1.0x.\nThe first candidate alone has 1.50x."
+    assert summary in (tmp_path / "race.md").read_text()
     rows = validate_cost_model.read(tmp_path / "race.csv", targets.device_of(A100))
-    assert [row.conv for row in rows] == [CASES["plain"]] * 2
+    assert [row.conv for row in rows] == [conv for conv in CASES.values() for _ in range(2)]
     favourites = saving.favourites(problem_of(CASES["plain"].prim_func()), 2)
-    assert [row.tiling.sketch for row in rows] == [each.sketch for each in favourites]
+    assert [row.tiling for row in rows[:2]] == favourites
 
 
 def test_gpu_that_disagrees_with_the_interpreter_is_reported(monkeypatch):
@@ -146,9 +146,12 @@ def test_gpu_that_disagrees_with_the_interpreter_is_reported(monkeypatch):
     assert jobs.against_interpreter(case, path)[:1] == ("FAILED",)
 
 
-def test_every_instruction_row_is_in_the_folder_for_a_chip_that_can_run_it():
-    names = {name.split()[0] for name in contents.checks(targets.device_of("nvidia/nvidia-h100"))}
-    assert names >= {each.name for each in instructions.ALL} > set()
+def test_every_instruction_row_is_in_the_folder_with_a_layer_of_its_types():
+    checks = contents.checks(targets.device_of("nvidia/nvidia-h100"))
+    for each in instructions.ALL:
+        conv = checks[f"{each.name} OHWI"].conv
+        types = ("tfloat32",) * 2 if conv.allow_tf32 else (conv.dtype, conv.weight_dtype or conv.dtype)
+        assert (types, conv.accumulator) == (each.dtypes, each.accumulator)
 
 
 def test_running_a_kernel_for_a_gpu_imports_no_ml_dtypes():

@@ -58,6 +58,7 @@ def test_instruction_computes_the_convolution(instruction):
     is_tf32 = instruction.dtype == "tfloat32"
     types = {"dtype": "float32" if is_tf32 else instruction.dtype, "accumulator": instruction.accumulator}
     conv = small(
+        weight_dtype=instruction.b_dtype,
         in_channels=48,
         out_channels=instruction.n + 8,
         kernel=(1, 2),
@@ -351,7 +352,7 @@ def legal_sketches(draw, found):
     rows = [
         each
         for each in nvidia.ONLY_ON["sm_90a"]
-        if (each.dtype, each.accumulator) == (found.gemm.dtype, found.gemm.accumulator)
+        if (each.dtypes, each.accumulator) == (found.gemm.dtypes, found.gemm.accumulator)
     ]
     sketches = [
         MatrixTiling(

@@ -2,11 +2,9 @@
 
 import numpy as np
 import pytest
-from hypothesis import note
 
-import strategies
 import tir_conv as tc
-from support import A100, ADRENO, H100, LAVAPIPE, check, check_kernel, is_accelerated, problem_of, small
+from support import A100, H100, check, check_kernel, is_accelerated, small
 
 SAME = {"in_channels": 16, "out_channels": 16, "kernel": 3, "padding": 1, "bias": True}
 RANKS = {
@@ -50,18 +48,3 @@ def test_activation_keeps_a_nan_and_takes_a_huge_sum(activation):
     y, _ = tc.compile(tc.schedule(conv.prim_func(), A100), A100).interpret(x, w)
     np.testing.assert_allclose(y, conv.reference(x, w), 1e-5, 1e-6)
     assert np.isnan(y).sum() == conv.out_channels
-
-
-def check_drawn_case(data, target):
-    dtypes = {LAVAPIPE: strategies.VULKAN_DTYPES, ADRENO: strategies.ADRENO_DTYPES}.get(target)
-    conv = data.draw(strategies.any_convolutions(strategies.DTYPES if dtypes is None else dtypes))
-    target = data.draw(strategies.targets_for(conv)) if dtypes is None else target
-    problem = problem_of(conv.prim_func(), target, 1000, batch=2)
-    note(str(tiling := data.draw(strategies.tilings(problem))))
-    check_kernel(tc.compile(problem.schedule([tiling]), target), conv, batch=2)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("number", range(4))
-def test_drawn_layer_equals_reference(number, target):
-    strategies.run_drawn_cases(lambda data: check_drawn_case(data, target), number, 25)

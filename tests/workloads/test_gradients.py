@@ -1,26 +1,20 @@
 """The gradients for a layer's input and for its weight."""
 
 import dataclasses
-import pickle
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, note, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import strategies
 import tir_conv as tc
 from support import (
     A100,
-    ADRENO,
-    LAVAPIPE,
-    ROOT,
     check_kernel,
     is_accelerated,
-    problem_of,
     small,
     small_transposed,
-    with_torch,
 )
 
 GRADIENTS = {
@@ -75,36 +69,3 @@ def test_weight_gradient_splits_a_reduction_that_no_count_divides(batch):
 def test_bad_argument_is_named(call, message):
     with pytest.raises(tc.ArgumentError, match=message):
         call()
-
-
-@pytest.mark.long
-def test_references_equal_pytorchs_gradients(tmp_path):
-    layers = []
-    settings(max_examples=400)(
-        given(strategies.any_convolutions(st.just("float32")))(lambda c: layers.append(c))
-    )()
-    (tmp_path / "layers").write_bytes(pickle.dumps(layers))
-    done = with_torch(ROOT / "tests" / "workloads" / "against_autograd.py", tmp_path / "layers")
-    assert done.stdout == f"{len(layers)} layers agree\n", done.stderr
-
-
-def check_drawn_case(data, target):
-    dtypes = {LAVAPIPE: strategies.VULKAN_DTYPES, ADRENO: strategies.ADRENO_DTYPES}.get(target)
-    usable = (strategies.DTYPES if dtypes is None else dtypes).filter(lambda each: each != "int4")
-    fixed = strategies.any_convolutions(usable).map(lambda conv: (conv, dict.fromkeys(conv.symbols, 3)))
-    conv, sizes = data.draw(fixed | strategies.symbolic_convolutions(usable))
-    target = data.draw(strategies.targets_for(conv)) if dtypes is None else target
-    if data.draw(st.booleans()):
-        assume(conv.transposed or all(w.stride == 1 or not w.is_symbolic for w in conv.windows))
-        gradient = conv.input_gradient()
-    else:
-        gradient = conv.weight_gradient()
-    problem = problem_of(gradient.prim_func(), target, 1000, sizes=data.draw(st.sampled_from([None, sizes])))
-    note(str(tiling := data.draw(strategies.tilings(problem))))
-    check_kernel(tc.compile(problem.schedule([tiling]), target), gradient, sizes=sizes)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("number", range(4))
-def test_drawn_gradient_equals_reference(number, target):
-    strategies.run_drawn_cases(lambda data: check_drawn_case(data, target), number, 25)

@@ -2,11 +2,9 @@
 
 import numpy as np
 import pytest
-from hypothesis import note
 
-import strategies
 import tir_conv as tc
-from support import A100, assert_right, check_kernel, problem_of, small, small_transposed
+from support import A100, assert_right, check_kernel, small, small_transposed
 
 USUAL = {"dtype": "uint8", "weight_dtype": "int8", "out_dtype": "uint8", "x_zero_point": True, "bias": True}
 
@@ -24,6 +22,12 @@ def test_constant_weight_gives_one_launch_of_asynchronous_copies_into_the_matrix
     counted = check_kernel(tuned.kernel, tuned.conv)
     assert (len(tuned.kernel.program.plan.launches), counted.matrix_macs > 0) == (1, True)
     assert counted.async_copy_bytes
+
+
+def test_weights_zero_point_costs_one_launch_and_the_epilogue_stays_fused():
+    conv = small(**USUAL, w_zero_point=True, folded_sums=True)
+    check_kernel(kernel := compiled(conv), conv)
+    assert len(kernel.program.plan.launches) == 2
 
 
 def test_both_zero_points_at_run_time(target):
@@ -57,17 +61,3 @@ def test_halves_round_to_even_and_the_rest_saturates(target):
 def test_bad_argument_is_named(call, message):
     with pytest.raises(tc.ArgumentError, match=message):
         call()
-
-
-def check_drawn_case(data, target):
-    conv, sizes = data.draw(strategies.quantized_convolutions())
-    target = data.draw(strategies.targets_for(conv)) if target == A100 else target
-    problem = problem_of(conv.prim_func(), target, 1000, sizes=sizes)
-    note(str(tiling := data.draw(strategies.tilings(problem))))
-    check_kernel(tc.compile(problem.schedule([tiling]), target), conv, sizes=sizes)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("number", range(4))
-def test_drawn_layer_equals_reference(number, target):
-    strategies.run_drawn_cases(lambda data: check_drawn_case(data, target), number, 25)

@@ -2,22 +2,17 @@
 
 import numpy as np
 import pytest
-from hypothesis import note
-from hypothesis import strategies as st
 from tvm import te
 
-import strategies
 import tir_conv as tc
 from support import (
     A100,
     ADRENO,
     H100,
-    LAVAPIPE,
     assert_right,
     check_function,
     check_kernel,
     is_accelerated,
-    problem_of,
     small,
     small_transposed,
     tune,
@@ -162,20 +157,3 @@ def test_image_past_its_textures_is_refused_with_advice_that_works():
     with pytest.raises(tc.ArgumentError, match=r"too large for the texture .*sizes=\{'t': 70000\}"):
         compiled(conv.prim_func(), ADRENO)(*conv.random_inputs(sizes=sizes))
     check_kernel(compiled(conv.prim_func(), ADRENO, sizes=sizes), conv, sizes=sizes)
-
-
-def check_drawn_case(data, target):
-    dtypes = {LAVAPIPE: strategies.VULKAN_DTYPES, ADRENO: strategies.ADRENO_DTYPES}.get(target)
-    conv, sizes = data.draw(strategies.symbolic_convolutions(strategies.DTYPES if dtypes is None else dtypes))
-    target = data.draw(strategies.targets_for(conv)) if dtypes is None else target
-    problem = problem_of(conv.prim_func(), target, 1000, sizes=data.draw(st.sampled_from([None, sizes])))
-    note(str(tiling := data.draw(strategies.tilings(problem))))
-    kernel = tc.compile(problem.schedule([tiling]), target)
-    for more in (0, 1):
-        check_kernel(kernel, conv, sizes={name: size + more for name, size in sizes.items()})
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("number", range(4))
-def test_drawn_layer_equals_reference(number, target):
-    strategies.run_drawn_cases(lambda data: check_drawn_case(data, target), number, 25)

@@ -53,8 +53,8 @@ def apply(conv: ConvSpec, total: Image, extras: Mapping[str, te.Tensor], offsets
     def value(*position: Any) -> tirx.Expr:
         own = {name: each(position[-1]).astype(wide) for name, each in extras.items() if name in _BY_CHANNEL}
         y = total.at(order, *position).astype(wide)
-        for offset in offsets:
-            y -= offset(*position)
+        for offset in offsets:  # first, so that its sums are computed before the product, and it can be fused
+            y = -offset(*position) + y
         if conv.scale and not conv.requantizes:
             y *= own["scale"]
         if conv.bias:

@@ -1,5 +1,6 @@
 """A convolution as TIR: padding, the annotated sum of products, then the epilogue."""
 
+import functools
 import json
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from tir_conv.dtypes import INT4_PER_WORD
 from tir_conv.workloads import epilogue, layouts, winograd_func, zero_points
 from tir_conv.workloads.image import Image
 from tir_conv.workloads.phases import Phases
-from tir_conv.workloads.spec import BYTES, ConvSpec
+from tir_conv.workloads.spec import ConvSpec
 from tir_conv.workloads.window import Window
 from tir_conv.workloads.winograd import Variant
 
@@ -38,7 +39,7 @@ def build_plain(conv: ConvSpec, variant: Variant | None = None, index_dtype: str
         total = winograd_func.convolve(conv, variant, x, w)
     else:
         total = (transposed_sums if conv.transposed else forward_sums)(conv, x, w)
-    offsets = zero_points.terms(conv, padded(conv, x), w, extras) if conv.dtype in BYTES else []
+    offsets = zero_points.terms(conv, functools.partial(_padded_at, conv, x), w, extras)
     tensors = [x.tensor, w.tensor, *extras.values(), epilogue.apply(conv, total, extras, offsets).tensor]
     return te.create_prim_func(tensors, None if index_dtype == "int32" else index_dtype)
 
@@ -83,21 +84,22 @@ def forward_sums(conv: ConvSpec, x: Image, w: Image) -> Image:
 def padded(conv: ConvSpec, x: Image) -> Image:
     if not any(window.before or window.after for window in conv.windows):
         return x
-
-    def value(n: Any, *rest: Any) -> tirx.Expr:
-        pairs = list(zip(rest[:-1], conv.windows, strict=True))
-        pixel = (source_of(at - window.before, window, conv.padding_mode) for at, window in pairs)
-        inside = [
-            bound
-            for at, window in pairs
-            if conv.padding_mode == "zeros" and (window.before or window.after)
-            for bound in (at >= window.before, at < window.before + window.size)
-        ]
-        return tir.or_zero(inside, x(**conv.by_axis(n, pixel, rest[-1])))
-
     pixels = (window.padded_size for window in conv.windows)
     sizes = conv.by_axis(conv.batch, pixels, _group_inputs(conv) * conv.groups)
-    return Image.compute("padded", layouts.axes(x.layout), sizes, value)
+    return Image.compute("padded", layouts.axes(x.layout), sizes, functools.partial(_padded_at, conv, x))
+
+
+def _padded_at(conv: ConvSpec, x: Image, n: Any, *rest: Any) -> tirx.Expr:
+    """The padded input at a batch, a pixel and a channel."""
+    pairs = list(zip(rest[:-1], conv.windows, strict=True))
+    pixel = (source_of(at - window.before, window, conv.padding_mode) for at, window in pairs)
+    inside = [
+        bound
+        for at, window in pairs
+        if conv.padding_mode == "zeros" and (window.before or window.after)
+        for bound in (at >= window.before, at < window.before + window.size)
+    ]
+    return tir.or_zero(inside, x(**conv.by_axis(n, pixel, rest[-1])))
 
 
 def source_of(at: tirx.Expr, window: Window, mode: str) -> tirx.Expr:

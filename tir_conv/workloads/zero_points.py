@@ -16,10 +16,10 @@ from tir_conv.workloads.image import Image
 from tir_conv.workloads.spec import ConvSpec
 from tir_conv.workloads.window import Window
 
-Term = Callable[..., tirx.Expr]  # of an output's batch, pixel and channel
+Term = Callable[..., tirx.Expr]  # of a batch, a pixel and a channel
 
 
-def terms(conv: ConvSpec, padded: Image, w: Image, extras: Mapping[str, te.Tensor]) -> list[Term]:
+def terms(conv: ConvSpec, padded: Term, w: Image, extras: Mapping[str, te.Tensor]) -> list[Term]:
     """What the epilogue must subtract from the sum of products."""
     found = [_of_x(conv, w, extras)] if conv.x_zero_point else []
     return [*found, _of_w(conv, padded, extras["w_zero_point"])] if conv.w_zero_point else found
@@ -65,13 +65,13 @@ def _weight_sums(conv: ConvSpec, w: Image) -> te.Tensor:
     return te.compute(conv.weight_sums_shape, value, "weight_sums")
 
 
-def _of_w(conv: ConvSpec, padded: Image, zero_point: te.Tensor) -> Term:
+def _of_w(conv: ConvSpec, padded: Term, zero_point: te.Tensor) -> Term:
     """Each window's sum takes a launch, since no tile of the product holds it."""
     (*taps, channel), windows = (axes := _window_axes(conv)), conv.windows
 
     def value(n: Any, *rest: Any) -> tirx.Expr:
         pixel = (p * v.stride + r * v.dilation for p, r, v in zip(rest, taps, windows, strict=False))
-        x = padded(**conv.by_axis(n, pixel, rest[-1] * conv.weight_sizes["I"] + channel))
+        x = padded(n, *pixel, rest[-1] * conv.weight_sizes["I"] + channel)
         return te.sum(x.astype("int32"), axis=axes)
 
     sums = te.compute(

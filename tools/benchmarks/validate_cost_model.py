@@ -1,9 +1,9 @@
 """Scores the cost model on a CSV of measured times, beside a trivial baseline.
 
 A row has batch, height, width, in_channels, out_channels, kernel_h, kernel_w, padding, stride, out_dtype,
-accumulator, block_m, block_n, block_k, stages, warps_m, warps_n, warps_k, mma_m, mma_n, mma_k, load_width and
-runtime_ms, and may have split, fixup, repack, and a gradient of "input" or "weight". The layers are fp16 in
-NHWC.
+accumulator and runtime_ms. It may have groups, dilation, layout, dtype, bias_relu, and a gradient of "input"
+or "weight". Its kernel is the text of a tiling, or else block_m, block_n, block_k, stages, warps_m, warps_n,
+warps_k, mma_m, mma_n, mma_k and load_width, with or without split, fixup and repack.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -24,12 +25,11 @@ import tir_conv as tc
 from tir_conv import targets
 from tir_conv.device import Device
 from tir_conv.intrinsics import catalog
+from tir_conv.rules.contest import Contest
 from tir_conv.rules.cost import gpu
-from tir_conv.rules.cost.auxiliary import with_auxiliary
-from tir_conv.rules.implicit_gemm.rule import ImplicitGemm
 from tir_conv.rules.implicit_gemm.tiling import MatrixTiling
-from tir_conv.rules.implicit_gemm.warps import cost
 from tir_conv.rules.problem import Problem
+from tir_conv.rules.tiling import Tiling
 from tir_conv.tuning import functions
 
 APART = 1.1  # closer pairs are within a measurement's noise
@@ -40,8 +40,8 @@ GRADIENTS = {"": lambda conv: conv, "input": tc.Conv2d.input_gradient, "weight":
 @dataclass(frozen=True)
 class Row:
     conv: tc.Conv2d
-    rule: ImplicitGemm
-    tiling: MatrixTiling
+    contest: Contest
+    tiling: Tiling
     seconds: float
 
 
@@ -54,73 +54,73 @@ def read(path: Path, device: Device) -> list[Row]:
             rows.append(_row(line, device))
         except KeyError as error:
             sys.exit(f"{path}, line {number}: it lacks the column or type {error}")
-        except (ValueError, TypeError, ZeroDivisionError) as error:
+        except (tc.Error, ValueError, TypeError, ZeroDivisionError) as error:
             sys.exit(f"{path}, line {number}: {error}")
     return rows or sys.exit(f"{path} has no rows")
 
 
 def _row(line: dict[str, str], device: Device) -> Row:
-    def numbers(*names: str) -> list[int]:
-        return [int(line[name]) for name in names]
-
-    sizes = ("batch", "height", "width", "in_channels", "out_channels", "padding", "stride")
-    conv = tc.Conv2d(
-        **dict(zip(sizes, numbers(*sizes), strict=True)),
-        kernel=numbers("kernel_h", "kernel_w"),
-        weight_layout="OHWI",
-        out_dtype=DTYPES[line["out_dtype"]],
-        accumulator=DTYPES[line["accumulator"]],
-    )
-    family = "wgmma" if numbers("mma_m") == [64] else "mma"
-    name = "{}_m{}n{}k{}_f16_{}".format(family, *numbers("mma_m", "mma_n", "mma_k"), line["accumulator"])
-    if (instruction := catalog.named(name)) is None:
-        raise ValueError(f"there is no instruction {name}")
-    m, n, k, down, across, deep, stages, width = numbers(
-        "block_m", "block_n", "block_k", "warps_m", "warps_n", "warps_k", "stages", "load_width"
-    )
     if not (seconds := float(line["runtime_ms"]) / 1e3) > 0:
         raise ValueError("runtime_ms must be more than 0")
-    rule = _rule(GRADIENTS[line.get("gradient") or ""](conv), device)
-    tiling = MatrixTiling(
+    contest = _contest(GRADIENTS[line.get("gradient") or ""](conv := _layer(line)), device)
+    tiling = contest.read(line["tiling"], "tiling") if "tiling" in line else _from_columns(line, contest)
+    return Row(conv, contest, tiling, seconds)
+
+
+def _layer(line: dict[str, str]) -> tc.Conv2d:
+    sizes = ("batch", "height", "width", "in_channels", "out_channels", "padding", "stride")
+    layout, is_fused = line.get("layout", "NHWC"), line.get("bias_relu") == "1"
+    return tc.Conv2d(
+        **{name: int(line[name]) for name in sizes},
+        **{name: int(line.get(name, 1)) for name in ("groups", "dilation")},
+        kernel=(int(line["kernel_h"]), int(line["kernel_w"])),
+        layout=layout,
+        weight_layout="OHWI" if layout == "NHWC" else "",
+        dtype=line.get("dtype", "float16"),
+        out_dtype=DTYPES[line["out_dtype"]],
+        accumulator=DTYPES[line["accumulator"]],
+        bias=is_fused,
+        activation="relu" if is_fused else None,
+    )
+
+
+def _from_columns(line: dict[str, str], contest: Contest) -> MatrixTiling:
+    """Another library's tiles, which need not be legal for us."""
+    family = "wgmma" if int(line["mma_m"]) == 64 else "mma"
+    name = "{}_m{mma_m}n{mma_n}k{mma_k}_f16_{accumulator}".format(family, **line)
+    if (instruction := catalog.named(name)) is None:
+        raise ValueError(f"there is no instruction {name}")
+    names = ("block_m", "block_n", "block_k", "warps_m", "warps_n", "warps_k", "stages", "load_width")
+    m, n, k, down, across, deep, stages, width = (int(line[each]) for each in names)
+    return MatrixTiling(
         instruction=instruction,
         block=(m, n, k),
         warp=(m // down, n // (across * deep)),  # our warps never share out k, so these take columns instead
         stages=stages,
         vector_a=width,
         vector_b=width,
-        vector_out=rule.gemm.output.widths["n"],
+        vector_out=contest.gemm.output.widths["n"],
         **{key: int(line[key]) for key in ("split", "fixup", "repack") if key in line},
     )
-    return Row(conv, rule, tiling, seconds)
 
 
 @functools.cache
-def _rule(conv: Any, device: Device) -> ImplicitGemm:
-    return (
-        Problem(functions.workload(conv.prim_func()), device, math.inf)
-        .convolutions[0]
-        .rules[ImplicitGemm.name]
-    )
+def _contest(conv: Any, device: Device) -> Contest:
+    return Problem(functions.workload(conv.prim_func()), device, math.inf).convolutions[0]
 
 
-def estimates(rows: Sequence[Row], device: Device, constants: gpu.Constants = gpu.FITTED) -> np.ndarray:
-    def seconds(row: Row) -> float:
-        if row.tiling.instruction.family == "wgmma":  # whose model has no fitted constants
-            return row.rule.estimate(row.tiling).seconds
-        main = cost.estimate(row.rule.collective(row.tiling), constants=constants)
-        main = row.rule.with_fixup(main, row.tiling)
-        return with_auxiliary(main, row.rule.auxiliary_kernels(row.tiling), device).seconds
-
-    return np.array(list(map(seconds, rows)))
+def estimates(rows: Sequence[Row], device: Device, constants: gpu.Constants | None = None) -> np.ndarray:
+    with mock.patch.object(gpu, "constants_for", return_value=constants or gpu.constants_for(device)):
+        return np.array([row.contest.estimate(row.tiling).seconds for row in rows])
 
 
 def baseline(rows: Sequence[Row], device: Device) -> np.ndarray:
     """The padded multiply-adds at the chip's peak, or every tensor once through memory if that is slower."""
     chip, times = device.chip, []
     for row in rows:
-        rate = chip.fp32_accumulate_rate if row.rule.gemm.accumulator == "float32" else 1
-        macs = row.rule.gemm.macs * (1 + row.rule.extra_work(row.tiling))
-        moved = row.rule.gemm.bytes
+        rate = chip.fp32_accumulate_rate if row.contest.gemm.accumulator == "float32" else 1
+        macs = row.contest.gemm.macs * (1 + row.contest.rule_of(row.tiling).extra_work(row.tiling))
+        moved = row.contest.gemm.bytes
         times.append(
             max(macs / (chip.sms * chip.matrix_macs * rate * chip.clock_ghz), moved / chip.memory_gb_per_s)
         )

@@ -23,6 +23,7 @@ QUANTIZED = {
     "x_zero_point": True,
     "bias": True,
 }
+SYMBOLIC = {"batch": "n", "height": "h", "width": "w"}
 SPLITS = {"split-K": 1, "split-K in two launches": 0}  # whether each has a fixup
 _WEIGHTS_IN_PYTORCH = {"NHWC": "OHWI", "NCHW": "OIHW"}
 VULKAN_TARGETS = (
@@ -38,7 +39,7 @@ VULKAN_TARGETS = (
 class Check:
     """A small layer, with the cost model's favourite among the tilings that `wanted` accepts."""
 
-    conv: layers.Layer
+    conv: Any  # a layer, or a gradient
     target: str = ""  # by default the folder's
     rule: str | None = None  # by default the one that leads
     wanted: Callable[[Tiling], bool] = lambda tiling: True
@@ -103,6 +104,10 @@ def _implicit_gemms() -> Iterator[tuple[str, Check]]:
     yield "symbolic batch", on(square(7, 32, 48, 3, batch="n"))
     yield "reflected padding", on(square(11, 32, 32, 3, padding_mode="reflect"))
     yield "quantized", on(square(9, 64, 32, 3, **QUANTIZED))
+    yield "symbolic image", on(replace(square(7, 32, 48, 3, stride=2), **SYMBOLIC))
+    yield "3-D", on(tc.Conv3d(batch=1, depth=3, height=5, width=6, in_channels=32, out_channels=32, kernel=3))
+    yield "input gradient", on(square(9, 32, 32, 3, stride=2).input_gradient())
+    yield "weight gradient", on(square(9, 32, 32, 3, batch=4).weight_gradient())
     yield "Winograd", on(square(12, 64, 64, 3), algorithm="winograd")
 
 
@@ -113,6 +118,8 @@ def _other_rules() -> Iterator[tuple[str, Check]]:
     yield "halo: NCHW", Check(square(16, 32, 32, 3, layout="NCHW"), rule=HALO)
     yield "sliding: NHWC", Check(depthwise(14, 48, 3, activation="relu6"), rule=SLIDING)
     yield "sliding: NCHW", Check(depthwise(14, 8, 7, layout="NCHW"), "", SLIDING, _having(exchange=1))
+    yield "halo: symbolic image", Check(replace(square(9, 32, 32, 3, groups=8), **SYMBOLIC), rule=HALO)
+    yield "sliding: symbolic image", Check(replace(depthwise(9, 48, 3), **SYMBOLIC), rule=SLIDING)
     yield "phase columns", Check(layers.upsampling(8, 32, 3, 4), rule="phase columns")
     yield "SIMT", Check(depthwise(14, 48, 3), rule=SIMT)
     yield "staged SIMT", Check(square(10, 16, 24, 3, dtype="float32"), "", SIMT, _is_staged)
@@ -139,6 +146,7 @@ def _hopper() -> Iterator[tuple[str, Check]]:
         "groups": square(16, 128, 128, 3, groups=4),
         "phases that lack taps": layers.upsampling(8, 64, 32, 3, padding=1, output_padding=1),
         "symbolic batch": square(8, 32, 64, 3, batch="n"),
+        "symbolic image": replace(square(8, 32, 64, 3, stride=2), **SYMBOLIC),
         "repacked NCHW": square(16, 32, 64, 3, layout="NCHW"),
     }
     for name, conv in convs.items():

@@ -7,12 +7,13 @@ import subprocess
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import tir_conv as tc
 from racing.isolation import Outcome
-from racing.manifest import Case, layer_of
+from racing.manifest import Case, layer_of, workload_of
 from tir_conv.backends.vulkan import driver as vulkan
 from tir_conv.dtypes import numpy_dtype, size_of
 from tir_conv.runtime import arrays
@@ -27,19 +28,19 @@ print("ran on", kernel.device)"""
 
 
 @functools.lru_cache(maxsize=1)
-def inputs_of(conv: tc.Conv2d, batch: int = 1) -> list[np.ndarray]:
-    return conv.random_inputs(batch=batch)
+def inputs_of(workload: Any) -> list[np.ndarray]:
+    return workload.random_inputs()
 
 
 @functools.lru_cache(maxsize=1)
-def expected_of(conv: tc.Conv2d, batch: int = 1) -> np.ndarray:
-    return conv.reference(*inputs_of(conv, batch)).astype(numpy_dtype(conv.out_dtype))
+def expected_of(workload: Any) -> np.ndarray:
+    return workload.reference(*inputs_of(workload)).astype(numpy_dtype(workload.out_dtype))
 
 
 def against_interpreter(case: Case, path: Path) -> Outcome:
     """On integers the two must agree exactly. On fractions, which show how each rounds, to within that."""
     kernel, conv = tc.load(path), layer_of(case)
-    inputs = inputs_of(conv, case.get("batch", 1))
+    inputs = inputs_of(workload_of(case))
     on_gpu, (interpreted, _) = _on_gpu(kernel, inputs), kernel.interpret(*inputs)
     if (error := _error(on_gpu, interpreted)) > _allowed(case, conv):
         return Outcome("FAILED", f"on integers they differ by {error:.1e}")
@@ -61,10 +62,10 @@ def probe(path: Path) -> Outcome:
 
 
 def against_reference(case: Case, path: Path) -> Outcome:
-    kernel, conv, batch = tc.load(path), layer_of(case), case.get("batch", 1)
+    kernel, workload = tc.load(path), workload_of(case)
     with warnings.catch_warnings(action="ignore", category=tc.NoGpuWarning):
-        error = _error(kernel(*inputs_of(conv, batch)), expected_of(conv, batch))
-    if error > _allowed(case, conv):
+        error = _error(kernel(*inputs_of(workload)), expected_of(workload))
+    if error > _allowed(case, layer_of(case)):
         return Outcome("FAILED", f"wrong by {error:.1e} on the {kernel.device}")
     return Outcome("right", f"on the {kernel.device}")
 
@@ -108,7 +109,7 @@ def on_vulkan(case: Case, path: Path) -> Outcome:
         return Outcome("skipped", reason)
     if (outcome := against_reference(case, path)).verdict != "right" or gpu.device.is_cpu:
         return outcome
-    seconds = statistics.median(kernel.time(*inputs_of(layer_of(case), case.get("batch", 1))))
+    seconds = statistics.median(kernel.time(*inputs_of(workload_of(case))))
     return Outcome("right", f"{seconds * 1e6:.1f} us, measured {outcome.detail}")
 
 

@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import tir_conv as tc
+from tir_conv.workloads.gradients import Gradient
+from tir_conv.workloads.spec import ConvSpec
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 NAME, KERNELS = "race.json", "kernels.tar.xz"
 
-# A case has a `name`, a layer's `op` and `conv`, and its `kernels` by folder. One that is run at a symbolic
-# size has a `batch`, and one by Winograd the `bound` of its error. A probe has a `name` and its `kernels`.
+# A case has a `name`, a layer's `op` and `conv`, and its `kernels` by folder, each with its columns for
+# race.csv. It may have a `gradient`, a `batch` and `sizes` to run at, and by Winograd the `bound` of its
+# error. A probe has a `name` and its `kernels`.
 Case = dict[str, Any]
 
 
@@ -40,12 +43,22 @@ def read(folder: Path) -> Manifest:
         raise tc.FormatError(f"{path} is damaged") from None
 
 
-def describe(name: str, conv: tc.Conv2d | tc.ConvTranspose2d) -> Case:
-    """A case of the layer. Arguments at their defaults are left out, so that new ones change no format."""
-    defaults = {each.name: each.default for each in dataclasses.fields(conv)}
-    given = {key: value for key, value in dataclasses.asdict(conv).items() if value != defaults[key]}
-    return {"name": name, "op": type(conv).__name__, "conv": given}
+def describe(name: str, workload: ConvSpec | Gradient) -> Case:
+    """A case of the workload. Arguments at their defaults are left out, so that new ones change no format."""
+    if isinstance(workload, Gradient):
+        return describe(name, workload.layer) | {
+            "gradient": "weight" if workload.names[2] == "w" else "input"
+        }
+    defaults = {each.name: each.default for each in dataclasses.fields(workload)}
+    given = {key: value for key, value in dataclasses.asdict(workload).items() if value != defaults[key]}
+    return {"name": name, "op": type(workload).__name__, "conv": given}
 
 
-def layer_of(case: Case) -> tc.Conv2d | tc.ConvTranspose2d:
-    return (tc.ConvTranspose2d if case.get("op") == "ConvTranspose2d" else tc.Conv2d)(**case["conv"])
+def layer_of(case: Case) -> Any:
+    return getattr(tc, case.get("op", "Conv2d"))(**case["conv"])
+
+
+def workload_of(case: Case) -> Any:
+    """The layer at the sizes that the case is run at, or its gradient."""
+    conv = layer_of(case).fixed(case.get("batch", 1), case.get("sizes"))
+    return getattr(conv, f"{case['gradient']}_gradient")() if "gradient" in case else conv

@@ -5,12 +5,12 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import tir_conv as tc
 from racing.isolation import Outcome
 
 GOALS = {1: 1.25, 32: 1.0}  # by batch
-FIRST_WITH_WGMMA = 90  # from where the batch of 32 has no goal
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Times:
     """What was measured of one layer."""
 
     conv: tc.Conv2d
-    timed: list[tuple[float, dict[str, int]]]  # our kernels with their tilings, the no-search pick first
+    timed: list[tuple[float, dict[str, Any]]]  # our kernels with their tilings, the no-search pick first
     theirs: float | None
 
     @property
@@ -57,12 +57,12 @@ class Report:
                 (writer := csv.DictWriter(file, rows[0])).writeheader()
                 writer.writerows(rows)
 
-    def summarise(self, version: int) -> None:
+    def summarise(self) -> None:
         for batch, goal in GOALS.items():
             if timed := [each for each in self._times if each.conv.batch == batch and each.theirs]:
                 best = statistics.geometric_mean(each.theirs / each.ours for each in timed)
                 first = statistics.geometric_mean(each.theirs / each.timed[0][0] for each in timed)
-                aim = "" if batch > 1 and version >= FIRST_WITH_WGMMA else f", and the goal is {goal}x"
+                aim = f", and the goal is {goal}x"
                 self.say(f"\nBatch {batch}: {best:.2f}x cuDNN's speed over {len(timed)} cases{aim}.")
                 self.say(
                     f"The first candidate alone has {first:.2f}x. Both are measured, and geometric means."
@@ -70,15 +70,17 @@ class Report:
 
 
 def _rows(times: Times) -> Iterator[dict[str, object]]:
-    """Those of `validate_cost_model.py`, which knows only dense fp16 layers in NHWC, with no epilogue."""
-    conv = times.conv
-    if conv.bias or (conv.groups, conv.layout, conv.dtype) != (1, "NHWC", "float16"):
-        return
-    layer = {
-        name: getattr(conv, name) for name in ("batch", "height", "width", "in_channels", "out_channels")
-    }
+    """Those of `validate_cost_model.py`."""
+    conv, names = (
+        times.conv,
+        ("batch", "height", "width", "in_channels", "out_channels", "groups", "layout", "dtype"),
+    )
+    layer = {name: getattr(conv, name) for name in names}
     layer |= dict(zip(("kernel_h", "kernel_w"), conv.kernel, strict=True))
-    layer |= {"padding": conv.padding[0], "stride": conv.stride[0], "out_dtype": "f16", "accumulator": "f32"}
+    layer |= {"padding": conv.padding[0], "stride": conv.stride[0], "dilation": conv.dilation[0]}
+    layer |= {"bias_relu": int(conv.bias), "out_dtype": f"f{conv.out_dtype[-2:]}", "accumulator": "f32"}
     yield from (
-        layer | columns | {"runtime_ms": seconds * 1e3} for seconds, columns in times.timed if columns
+        layer | columns | {"runtime_ms": f"{seconds * 1e3:.4g}"}
+        for seconds, columns in times.timed
+        if columns
     )

@@ -24,7 +24,7 @@ from tir_conv.tuning import functions
 from tir_conv.tuning.measure.workers import Failure, Workers
 from tir_conv.workloads import winograd
 
-SYMBOLIC_BATCH = 3
+SIZES = {"n": 3, "h": 11, "w": 18}  # at which symbolic layers are run
 
 
 class Saver:
@@ -40,17 +40,19 @@ class Saver:
         tilings = favourites(problem, count)
         keys = self._compile(name, problem, tilings, self._target)
         return manifest.describe(name, conv) | {
-            "kernels": dict(zip(keys, map(columns, tilings), strict=True))
+            "kernels": {key: {"tiling": str(each)} for key, each in zip(keys, tilings, strict=True)}
         }
 
     def check(self, name: str, check: Check) -> Case:
         conv, target = check.conv, check.target or self._target
-        problem = Problem(functions.workload(conv.prim_func(check.algorithm)), targets.device_of(target))
+        func = conv.prim_func(check.algorithm) if check.algorithm != "direct" else conv.prim_func()
+        sizes = {name: SIZES[name] for name in getattr(conv, "symbols", ())}
+        problem = Problem(functions.workload(func), targets.device_of(target), sizes=sizes)
         (found,) = problem.convolutions
         field = [each for each in found.ranked(check.rule) if check.wanted(each.tiling)]
         keys = self._compile(name, problem, [field[0].tiling], target)
         case = manifest.describe(name, conv) | {"kernels": {keys[0]: {}}, "is_sample": check.is_sample}
-        case |= {"batch": SYMBOLIC_BATCH} if isinstance(conv.batch, str) else {}
+        case |= {"sizes": sizes} if sizes else {}
         return case | (
             {"bound": winograd.choose(conv).error_bound(conv)} if check.algorithm == "winograd" else {}
         )
@@ -106,18 +108,3 @@ def _varied_gemms(conv: Contest) -> list[MatrixTiling]:
         if (family := tiling.instruction.family) in ("mma", "wgmma"):
             chosen.setdefault((family, tiling.block[:2], tiling.split, tiling.fixup, tiling.repack), tiling)
     return list(chosen.values())
-
-
-def columns(tiling: Tiling) -> dict[str, int]:
-    """Those of `validate_cost_model.py`, which scores only the implicit GEMM."""
-    if type(tiling) is not MatrixTiling:
-        return {}
-    instruction = tiling.instruction
-    sizes = {
-        "block": tiling.block,
-        "warps": (*tiling.warp_grid, 1),
-        "mma": (instruction.m, instruction.n, instruction.k),
-    }
-    named = {f"{name}_{axis}": n for name, each in sizes.items() for axis, n in zip("mnk", each, strict=True)}
-    knobs = {"stages": tiling.stages, "load_width": min(tiling.vectors[:2])}
-    return named | knobs | {"split": tiling.split, "fixup": tiling.fixup, "repack": tiling.repack}

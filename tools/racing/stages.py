@@ -88,7 +88,7 @@ class Run:
             return
         for case in self._listed.cases:
             self._report.add(case["name"], self._time(case, self.gpu.is_virtual))
-        self._report.summarise(self.gpu.version)
+        self._report.summarise()
 
     def _time(self, case: Case, is_rehearsal: bool) -> Outcome:
         if not (keys := [key for key in case["kernels"] if key in self._right]):

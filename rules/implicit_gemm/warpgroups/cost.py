@@ -7,9 +7,14 @@ from tir_conv.rules.base import Estimate
 from tir_conv.rules.cost import gpu
 from tir_conv.rules.implicit_gemm.warpgroups.collective import Collective
 
-REACHED_RATE = 0.79  # of the data sheet's: the best that cuBLAS was measured at, 783 of 989 TFLOPS
-TMA_CLOCKS_PER_ROW = 2  # so that narrow rows move at less than its 64 bytes a clock
-TMA_LATENCY = gpu.GLOBAL_LATENCY + 200
+# Fitted to our kernels' times on an H200.
+REACHED_RATE = 0.9  # of the data sheet's
+TMA_CLOCKS_PER_ROW = 1.7
+WRITE_SHARE = 0.6  # of TMA's bytes, that shared memory cannot take while wgmma reads it
+LEAST_CLOCKS = 240  # between two k-tiles of one block, however small they are
+EPILOGUE_CLOCKS = 2.6  # for each instruction, since one or two warps cannot keep it busy
+EXCHANGE_CLOCKS = 95
+
 # Instructions for one k-tile, as our kernels' SASS has them.
 CONSUMER_LOOP, PER_MULTIPLY, PRODUCER_LOOP = 18, 5, 60
 
@@ -32,15 +37,16 @@ def estimate(collective: Collective) -> Estimate:
     # The first k-tiles of a later tile landed during the epilogue before it.
     landed = min(k_tiles, mainloop.stages) * (alone - max(units["math"], units["shared memory"]))
     turns = -(-per_sm // together)
+    per_sm = turns * together  # the blocks that have a turn more than the rest are neighbours, and share SMs
     clocks = turns * (k_tiles * alone + epilogue) - (turns - 1) * min(landed, epilogue)
     if together > 1:  # one block's epilogue runs under another's main loop
         busy = per_sm * k_tiles * max(units.values())
         clocks = gpu.overlap(
-            gpu.FITTED, clocks, busy + epilogue, per_sm * _epilogue_throughput(collective, tiles)
+            gpu.ON_HOPPER, clocks, busy + epilogue, per_sm * _epilogue_throughput(collective, tiles)
         )
     parts = {**units, "latency": _waiting(collective) / together, "prologue and epilogue": epilogue / k_tiles}
-    ends = TMA_LATENCY + gpu.GLOBAL_LATENCY
-    return gpu.with_memory_and_launch(device, gemm, clocks + ends, max(parts, key=parts.__getitem__))
+    clocks += device.chip.architecture.latency
+    return gpu.with_memory_and_launch(device, gemm, clocks, max(parts, key=parts.__getitem__), gpu.ON_HOPPER)
 
 
 def consumer_instructions(collective: Collective) -> int:
@@ -61,7 +67,7 @@ def _units(collective: Collective) -> dict[str, float]:
     present = operands.channels / (operands.k_tiles_per_tap(tiling.block[2]) * tiling.block[2])
     return {
         "math": math.prod(tiling.block) / (chip.matrix_macs * instruction.rate * REACHED_RATE),
-        "shared memory": (read + loaded) / gpu.SHARED_BYTES_PER_CLOCK,
+        "shared memory": (read + WRITE_SHARE * loaded) / gpu.SHARED_BYTES_PER_CLOCK,
         "L2 bandwidth": loaded * present / chip.architecture.l2_bytes_per_clock,
         "TMA": TMA_CLOCKS_PER_ROW * sum(tile.layout.rows * tile.strips for tile in mainloop.tiles),
         "instruction issue": tiling.warps * consumer_instructions(collective) + PRODUCER_LOOP,
@@ -70,10 +76,11 @@ def _units(collective: Collective) -> dict[str, float]:
 
 def _waiting(collective: Collective) -> float:
     """The least clocks between one block's k-tiles, however idle the SM is."""
-    loading = TMA_LATENCY / collective.mainloop.prefetch
+    units, latency = _units(collective), collective.device.chip.architecture.latency
+    loading = (latency + max(units.values())) / collective.mainloop.prefetch
     if not collective.tiling.instruction.needs_promotion:
-        return max(loading, 2 * PRODUCER_LOOP)
-    own_math = _units(collective)["math"] / collective.tiling.warps  # which promotion waits for
+        return max(loading, LEAST_CLOCKS)
+    own_math = units["math"] / collective.tiling.warps  # which promotion waits for
     return max(loading, own_math + gpu.SHARED_LATENCY + consumer_instructions(collective))
 
 
@@ -81,12 +88,13 @@ def _epilogue_throughput(collective: Collective, tiles: int) -> float:
     """The clocks of an SM that one tile's epilogue takes up."""
     tiling, device = collective.tiling, collective.device
     per_thread = math.prod(tiling.warp) / (tiling.instruction.warps * device.warp_size)
-    issuing = tiling.warps * gpu.epilogue_instructions(per_thread, tiling.vector_out)
-    return gpu.overlap(gpu.FITTED, issuing, gpu.storing(device, collective.gemm, tiles, gpu.FITTED))
+    issuing = tiling.warps * gpu.epilogue_instructions(per_thread, tiling.vector_out) * EPILOGUE_CLOCKS
+    stored = collective.gemm.output.bytes / tiles
+    return gpu.overlap(gpu.ON_HOPPER, issuing, stored / device.chip.architecture.l2_bytes_per_clock)
 
 
 def _epilogue(collective: Collective, tiles: int) -> float:
     """The clocks from a tile's last multiplication to the next one's first."""
     tiling = collective.tiling
     exchanges = math.prod(tiling.warp) // (tiling.instruction.m * collective.epilogue_columns)
-    return _epilogue_throughput(collective, tiles) + (exchanges + 1) * gpu.SHARED_LATENCY
+    return _epilogue_throughput(collective, tiles) + (exchanges + 1) * EXCHANGE_CLOCKS

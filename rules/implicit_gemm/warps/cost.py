@@ -7,9 +7,7 @@ from tir_conv.rules.cost import copies, cpu, gpu
 from tir_conv.rules.implicit_gemm.warps.collective import Collective, vector_axis
 
 
-def estimate(
-    collective: Collective, registers: int | None = None, constants: gpu.Constants = gpu.FITTED
-) -> Estimate:
+def estimate(collective: Collective, registers: int | None = None) -> Estimate:
     """The main kernel's time."""
     gemm, device, tiling = collective.gemm, collective.device, collective.tiling
     blocks = gemm.blocks(tiling.block_tile)
@@ -18,7 +16,7 @@ def estimate(
         return cpu.estimate(device, blocks, main_loop, tiling.block[0] * tiling.block[1])
     # With an SM for every block, the phase that skips nothing decides the time.
     k_tiles = gemm.k_tiles(tiling.block[2], skips=blocks > device.chip.sms)
-    return gpu.Model(device, count(collective, registers), constants).estimate(gemm, blocks, k_tiles)
+    return gpu.Model(device, count(collective, registers)).estimate(gemm, blocks, k_tiles)
 
 
 def count(collective: Collective, registers: int | None = None) -> gpu.Work:
@@ -41,6 +39,7 @@ def count(collective: Collective, registers: int | None = None) -> gpu.Work:
         math_clocks=tiling.warps * multiplies * instruction.m * instruction.n * instruction.k / rate,
         instructions=instructions,
         requests=sum(map(mainloop.copies, mainloop.operands)),
+        wide_requests=copies.wide_requests(mainloop),
         shared_traffic=shared,
         l2_traffic=l2,
         prefetch=mainloop.prefetch,

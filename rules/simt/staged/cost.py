@@ -41,6 +41,7 @@ def count(collective: Collective, registers: int | None = None) -> gpu.Work:
         math_clocks=lanes * math / device.chip.architecture.fp32_lanes,
         instructions=instructions,
         requests=sum(map(mainloop.copies, mainloop.operands)),
+        wide_requests=copies.wide_requests(mainloop),
         shared_traffic=shared,
         l2_traffic=l2,
         prefetch=mainloop.prefetch,

@@ -9,8 +9,10 @@ SM80 = Architecture(80, 163 * KB, 164 * KB, threads_per_sm=2048, blocks_per_sm=3
 SM86 = Architecture(86, 99 * KB, 100 * KB, threads_per_sm=1536, blocks_per_sm=16, fp32_lanes=128)
 SM87 = Architecture(87, 163 * KB, 164 * KB, threads_per_sm=1536, blocks_per_sm=16, fp32_lanes=128)
 SM89 = Architecture(89, 99 * KB, 100 * KB, threads_per_sm=1536, blocks_per_sm=24, fp32_lanes=128)
-# L2's rate is taken to be the A100's 5,120 bytes a clock. The start is from XLA's smallest GEMMs.
-SM90 = Architecture(90, 227 * KB, 228 * KB, 2048, 32, 128, l2_bytes_per_clock=5120 // 132, start_seconds=3e-6)
+# The last three are fitted to our kernels' times on an H200, where launches overlap.
+SM90 = Architecture(
+    90, 227 * KB, 228 * KB, 2048, 32, 128, l2_bytes_per_clock=64, latency=385, launch_seconds=7.6e-7
+)
 SM100 = Architecture(100, 227 * KB, 228 * KB, threads_per_sm=2048, blocks_per_sm=32, fp32_lanes=128)
 SM103 = Architecture(103, 227 * KB, 228 * KB, threads_per_sm=2048, blocks_per_sm=32, fp32_lanes=128)
 SM110 = Architecture(110, 227 * KB, 228 * KB, threads_per_sm=1536, blocks_per_sm=24, fp32_lanes=128)

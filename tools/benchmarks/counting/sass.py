@@ -58,8 +58,12 @@ def read(cubin: bytes) -> tuple[Code, Code | None]:
         instructions.append(Instruction(opcode, operands))
         if opcode == "BRA" and (start := labels.get(re.findall(r"\.L_\w+", operands)[0])) is not None:
             loops.append(Code(instructions[start:]))
-    main = [loop for loop in loops if (loop.count("HMMA") and loop.count("LDGSTS")) or loop.count("HGMMA")]
+    main = [loop for loop in loops if _is_main(loop)]
     return Code(instructions), min(main, key=lambda loop: len(loop.instructions), default=None)
+
+
+def _is_main(loop: Code) -> bool:
+    return bool((loop.count("HMMA", "IMMA") and loop.count("LDGSTS")) or loop.count("HGMMA"))
 
 
 def _loaded_by(load: Instruction) -> set[int]:

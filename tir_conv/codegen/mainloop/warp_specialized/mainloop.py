@@ -143,7 +143,7 @@ class _Kernel:
             tirx.IfThenElse(
                 self._warpgroup < consumers // WARPGROUP,
                 self._for_each_tile(self._consume),
-                tirx.IfThenElse(thread == consumers, self._for_each_tile(self._produce), None),
+                tirx.IfThenElse(ptx.is_elected(), self._for_each_tile(self._produce), None),
             ),
         ]
         kernel = tirx.AttrStmt(0, "hand_threaded", 0, tir.sequence(body))  # TVM adds no barriers within

@@ -23,6 +23,15 @@ def same_in_warp(value: tirx.Expr) -> tirx.Expr:
     )
 
 
+def is_elected() -> tirx.Expr:
+    """True for one lane of a warp. Under any other test ptxas wraps each TMA load in a loop over lanes."""
+    text = '"{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }" : "=r"(is_it)'
+    return (
+        tir.int_from_cuda("tir_conv_is_elected", {}, "int is_it;", f"asm volatile({text});", "return is_it;")
+        != 0
+    )
+
+
 def end_set_up() -> tirx.Stmt:
     """The kernel's one block-wide barrier. Nothing before it may touch global memory."""
     return tir.call_cuda(END_OF_SET_UP, {}, "__syncthreads();")
