@@ -43,7 +43,7 @@ def declined(func, rule, target=A100):
         ("depthwise7_28_192_NCHW", SLIDING),
         ("groups_56_128_by4", HALO),
         ("stem_224_64_k7s2", HALO),
-        ("dense_56_64_NCHW", HALO),
+        ("dense_56_64_NCHW", "implicit GEMM"),  # repacked, which an H200 ran 1.5x as fast as a halo
         ("dense_56_64_NHWC", "implicit GEMM"),
     ],
 )

@@ -4,9 +4,10 @@ import pytest
 
 import layers
 import tir_conv as tc
-from benchmarks import against_cutlass, validate_cost_model
+from benchmarks import against_cutlass, symbolic_sizes, validate_cost_model
 from benchmarks.counting import block_counts, sass
-from support import A100, check_kernel, problem_of, schedule_where
+from support import A100, ROOT, check_kernel, problem_of, schedule_where
+from tir_conv import targets
 from tir_conv.codegen.mainloop import multistage
 from tir_conv.codegen.passes import epilogue
 
@@ -38,6 +39,19 @@ def test_epilogue_has_no_bank_conflicts_and_stores_whole_vectors(warp_columns, m
     assert {each.opcode for each in code.instructions if each.is_a("STG", "SHFL")} == {"STG.E.128"}
     monkeypatch.setattr(epilogue, "swizzle", lambda body: body)
     assert block_counts.conflicts(block_counts.count(tc.compile(sch, A100), conv.random_inputs())) > 1.05
+
+
+def test_symbolic_image_and_zero_point_keep_the_main_loop_short():
+    fixed, symbolic = symbolic_sizes.loops(conv := layers.square(56, 64, 64, 3, batch=32))
+    assert len(symbolic.instructions) <= symbolic_sizes.MOST * len(fixed.instructions)
+    assert symbolic_sizes.added_by_zero_point(conv) == 0
+
+
+def test_estimates_are_near_the_times_that_an_h200_took():
+    device = targets.device_of("nvidia/nvidia-h200")
+    rows = validate_cost_model.read(ROOT / "measured" / "nvidia-h200" / "tilings.csv", device, every=40)
+    errors = abs(validate_cost_model.estimates(rows, device) / [row.seconds for row in rows] - 1)
+    assert sorted(errors)[len(errors) // 2] < 0.15
 
 
 def test_pairs_count_only_when_they_are_apart_and_a_tie_is_half_right():

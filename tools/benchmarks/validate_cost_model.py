@@ -45,11 +45,11 @@ class Row:
     seconds: float
 
 
-def read(path: Path, device: Device) -> list[Row]:
+def read(path: Path, device: Device, every: int = 1) -> list[Row]:
     with path.open(newline="", encoding="utf-8-sig") as file:
         lines = list(csv.DictReader(file))
     rows = []
-    for number, line in enumerate(lines, 2):
+    for number, line in list(enumerate(lines, 2))[::every]:
         try:
             rows.append(_row(line, device))
         except KeyError as error:
@@ -162,15 +162,22 @@ def report(rows: Sequence[Row], device: Device, models: dict[str, Callable[..., 
     measured = np.array([row.seconds for row in rows])
     columns = {name: model(rows, device) for name, model in models.items()}
     print(f"{'pairs in the right order':<34}" + "".join(f"{name:>12}" for name in columns))
-    totals = np.zeros((len(columns), 2))
+    totals, picks = np.zeros((len(columns), 2)), []
     for conv in dict.fromkeys(row.conv for row in rows):
         own = [row.conv == conv for row in rows]
         totals += (scores := [ordered(measured[own], each[own]) for each in columns.values()])
+        if sum(own) > 1:
+            picks.append(
+                [measured[own][each[own].argmin()] / measured[own].min() for each in columns.values()]
+            )
         name = f"{conv.batch}x{conv.height}x{conv.width} {conv.in_channels}>{conv.out_channels}"
         print(f"{f'{name} k{conv.kernel[0]} s{conv.stride[0]}':<34}" + "".join(map(_share, scores)))
     print(f"{'all shapes':<34}" + "".join(map(_share, totals)))
     errors = [statistics.median(abs(each / measured - 1)) for each in columns.values()]
     print(f"{'median absolute error':<34}" + "".join(f"{error:>12.1%}" for error in errors))
+    if picks:  # a geometric mean over the shapes
+        losses = np.exp(np.log(picks).mean(axis=0))
+        print(f"{'favourite over the fastest':<34}" + "".join(f"{each:>11.3f}x" for each in losses))
 
 
 def _share(score: Sequence[float]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from tvm import ir, sym, tirx
 
 from tir_conv import annotations, tir
+from tir_conv.codegen.mainloop import addresses
 from tir_conv.codegen.mainloop.base import AsyncCopy, Operand
 from tir_conv.codegen.mainloop.buffers import StageBuffers
 
@@ -64,6 +65,18 @@ class Copy:
         self._load_only_if((masks[turn] & (one << (k_tile // period).astype("uint32"))) != zero, copy[0])
         fill = tir.sequence([tirx.BufferStore(masks, zero, [turn]), taps])
         return [tirx.AllocBuffer(masks), tir.renew(self._each_turn(fill))]
+
+    def separate_address(self, mainloop: tirx.For, threads: Iterable[tirx.Var]) -> None:
+        def change(load: ir.TensorLoad) -> ir.TensorLoad:
+            (index,) = load.indices
+            if load.source.scope() != "global":
+                return load
+            first = index.base if isinstance(index, tirx.Ramp) else index
+            first = addresses.separate(first, mainloop.loop_var, [self._loop.loop_var, *threads])
+            return tirx.BufferLoad(load.source, [tir.ramp(first, tir.lanes(index))])
+
+        if self.is_async:
+            self._store = tir.rewrite(self._store, ir.TensorLoad, change)
 
     def start(self, buffers: StageBuffers, stage: tirx.Expr) -> tirx.Stmt:
         if self._engine:

@@ -59,6 +59,8 @@ class Pipeline:
                 self._loop, self._threads, self._mainloop.predicate_bits(copy.operand)
             )
         ]
+        for copy in self._copies:
+            copy.separate_address(self._loop, self._threads)
         buffers = [*self._shared.buffers, *(copy.held for copy in self._through_registers)]
         if self._stages == 1:
             loop = self._unpipelined()
