@@ -102,7 +102,7 @@ def _consumer(draw: Draw, script: Script, y: Tensor, earlier: Sequence[Tensor]) 
         return _stored(draw, script, arithmetic.rounding(draw, y))
     if kind == "join" and (alike := [each for each in earlier if each.shape == y.shape]):
         return _stored(draw, script, arithmetic.binary(draw, y, pick(draw, alike)))
-    if kind in ("sum", "scan") and len(y.shape) > 1:
+    if kind in ("sum", "scan") and y.shape[:-1] not in ((), ("n",)):  # the maps need a fixed axis
         return (_summed if kind == "sum" else _scanned)(script, y)
     if kind == "in place" and y.name:
         changed = arithmetic.unary(draw, y)
