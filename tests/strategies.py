@@ -81,7 +81,9 @@ def symbolic_convolutions(draw, dtypes=DTYPES):
 def with_symbolic_sizes(draw, conv):
     names = draw(st.sets(st.sampled_from(conv.size_names), min_size=1))
     sizes = {name[0]: getattr(conv, name) for name in sorted(names)} | dict.fromkeys(conv.symbols, 2)
-    return dataclasses.replace(conv, **{name: name[0] for name in names}), sizes
+    is_same = not conv.transposed and conv.padding_mode == "zeros" and draw(st.integers(0, 4)) == 4
+    changes = {name: name[0] for name in names} | ({"padding": "same"} if is_same else {})
+    return dataclasses.replace(conv, **changes), sizes
 
 
 @st.composite
@@ -92,7 +94,7 @@ def quantized_convolutions(draw):
     types = {name: draw(st.sampled_from(["uint8", "int8"])) for name in ("dtype", "weight_dtype")}
     types["out_dtype"] = draw(st.sampled_from(["uint8", "int8", "int32"]))
     flags = {name: not conv.transposed and draw(st.booleans()) for name in ("x_zero_point", "w_zero_point")}
-    flags["folded_sums"] = flags["x_zero_point"] and draw(st.booleans())
+    flags["folded_sums"] = flags["x_zero_point"] and not conv.pads_by_size and draw(st.booleans())
     return dataclasses.replace(conv, **types, **flags), sizes
 
 

@@ -178,7 +178,7 @@ def test_symbolic_batch_and_weights_in_a_file_that_is_not_needed(tmp_path):
 @pytest.mark.parametrize(
     ("shape", "dtype", "attributes", "reason"),
     [
-        ([1, 4, "h", 5], "float32", {"auto_pad": "SAME_UPPER", "strides": [2, 2]}, "the symbolic size 'h'"),
+        ([1, 4, "h", 5], "float32", {"auto_pad": "SAME_LOWER", "strides": [2, 2]}, "the symbolic size 'h'"),
         ([1, 4, 5, 5], "float64", {}, "dtype must be one of"),
         ([1, 6, 5, 5], "float32", {}, "does not fit 6 channels"),
         ([1, 4, 5, 5], "float32", {"strides": [0, 1]}, "strides must be from 1"),
@@ -194,6 +194,15 @@ def test_one_nodes_fault_is_that_layers(shape, dtype, attributes, reason):
     net = networks.Network(shape, dtype)
     (layer,) = from_onnx.layers_of(net.model(net.node("Conv", "x", net.random(8, 4, 3, 3), **attributes)))
     assert reason in layer.refusal
+
+
+def test_same_upper_at_a_stride_follows_a_symbolic_height():
+    net, w = networks.Network([1, 4, "h", 6]), np.ones((8, 4, 3, 3), "float32")
+    model = net.model(net.node("Conv", "x", net.constant(w), auto_pad="SAME_UPPER", strides=[2, 2]))
+    (layer,) = from_onnx.layers_of(model)
+    for height in (4, 5):
+        x, _ = layer.conv.random_inputs(sizes={"h": height})
+        assert np.array_equal(layer.conv.reference(x, w), networks.run(model, x))
 
 
 def test_cut_file_is_refused(tmp_path):

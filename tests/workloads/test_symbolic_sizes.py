@@ -60,6 +60,15 @@ def test_padding_goes_round_a_short_input_again(mode, as_numpy):
         assert_right(kernel.interpret(short, *others)[0], expected)
 
 
+def test_same_padding_follows_the_size_at_a_stride(target):
+    conv = small(height="h", width="w", kernel=(3, 5), stride=(2, 3), padding="same", bias=True)
+    kernel = compiled(conv.prim_func(), target)
+    assert conv.output_shape[1:3] == ("(h + 1) // 2", "(w + 2) // 3")
+    for sizes, padding in (({"h": 4, "w": 6}, (0, 1, 1, 1)), ({"h": 5, "w": 1}, (1, 2, 1, 2))):
+        assert conv.at(sizes).padding == padding
+        assert is_accelerated(kernel, check_kernel(kernel, conv, sizes=sizes))
+
+
 def test_formula_among_several_fused_extents():
     conv = small_transposed(
         batch=3, height=8, width="w", kernel=1, stride=(1, 3), groups=2, layout="NCHW", residual=True

@@ -54,6 +54,8 @@ def _described(node: Any, x: Any, w: Any, bias: ValueInfo | None, options: Mappi
     kind = OPS[op_name(len(windows), is_transposed)]
     more: dict[str, Any] = {name: each.size for name, each in zip(kind.size_names, windows, strict=True)}
     more |= {"output_padding": [each.extra for each in windows]} if is_transposed else {}
+    if is_same := any(each.follows_size for each in windows):
+        options = {name: value for name, value in options.items() if name != "folded_sums"}
     return kind(
         batch=x.shape[0] or "n",
         in_channels=in_channels,
@@ -61,7 +63,9 @@ def _described(node: Any, x: Any, w: Any, bias: ValueInfo | None, options: Mappi
         kernel=[each.kernel for each in windows],
         stride=[each.stride for each in windows],
         dilation=[each.dilation for each in windows],
-        padding=[*(each.before for each in windows), *(each.after for each in windows)],
+        padding="same"
+        if is_same
+        else [*(each.before for each in windows), *(each.after for each in windows)],
         groups=groups,
         layout=f"NC{kind.axes}",
         dtype=x.dtype,
@@ -133,8 +137,12 @@ def _padded(window: Window, mode: str, output: int) -> Window:
         return window
     if output and window.is_symbolic:
         raise ArgumentError("output_shape is fixed, and the input's size is symbolic")
+    if mode == "SAME_LOWER" and window.varies_when_same:
+        raise ArgumentError(f"auto_pad SAME_LOWER would change with the symbolic size {window.size!r}")
     total = window.uncropped_size - output if output else 0 if mode == "VALID" else window.same_padding
     if total < 0:  # a transposed output that falls short is lengthened at its end
         return replace(window, before=0, after=0, extra=window.extra - total)
     before = total // 2 if mode == "SAME_UPPER" else total - total // 2
-    return replace(window, before=before, after=total - before)
+    return replace(
+        window, before=before, after=total - before, follows_size=mode != "VALID" and window.varies_when_same
+    )

@@ -96,7 +96,7 @@ def tune(
     if isinstance(conv, Gradient):
         entrants, excluded = [_of_gradient(conv, weight)], list[str]()
     else:
-        if weight is not None and conv.x_zero_point:
+        if weight is not None and conv.x_zero_point and not conv.pads_by_size:
             conv, sums = conv.fold_sums(weight)
         entrants, excluded = _entrants(conv, target, weight, _tolerance(conv, tolerance), sizes)
     with _folder(work_dir) as folder, progress_bar(progress and count > 0) as bar:

@@ -92,12 +92,12 @@ def padded(conv: ConvSpec, x: Image) -> Image:
 def _padded_at(conv: ConvSpec, x: Image, n: Any, *rest: Any) -> tirx.Expr:
     """The padded input at a batch, a pixel and a channel."""
     pairs = list(zip(rest[:-1], conv.windows, strict=True))
-    pixel = (source_of(at - window.before, window, conv.padding_mode) for at, window in pairs)
+    pixel = (source_of(at - window.lead, window, conv.padding_mode) for at, window in pairs)
     inside = [
         bound
         for at, window in pairs
         if conv.padding_mode == "zeros" and (window.before or window.after)
-        for bound in (at >= window.before, at < window.before + window.size)
+        for bound in (at >= window.lead, at < window.lead + window.size)
     ]
     return tir.or_zero(inside, x(**conv.by_axis(n, pixel, rest[-1])))
 

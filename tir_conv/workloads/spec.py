@@ -188,7 +188,15 @@ class ConvSpec(Rank):
     @property
     def windows(self) -> tuple[Window, ...]:
         """The geometry along each spatial axis."""
-        return self._windows(arguments.sides("padding", self.padding, self.axes))
+        if not self.pads_by_size:
+            return self._windows(arguments.sides("padding", self.padding, self.axes))
+        windows = self._windows(self._same_padding())
+        return tuple(replace(each, follows_size=each.varies_when_same) for each in windows)
+
+    @property
+    def pads_by_size(self) -> bool:
+        """Whether the padding is still "same", as it changes with a symbolic size."""
+        return isinstance(self.padding, str)
 
     @property
     def is_integer(self) -> bool:
@@ -251,7 +259,7 @@ class ConvSpec(Rank):
     def _check_geometry(self) -> None:
         for name in ("kernel", "stride", "dilation"):
             self._set(name, arguments.per_axis(name, getattr(self, name), self.axes))
-        self._set("padding", self._explicit_padding())
+        self._set("padding", self._normal_padding())
         for name, window in zip(self.size_names, self.windows, strict=True):
             if window.extra >= max(window.stride, window.dilation):
                 raise ArgumentError(
@@ -266,13 +274,16 @@ class ConvSpec(Rank):
                 f"but the {name} is only {window.padded_size} with its padding"
             )
 
-    def _explicit_padding(self) -> tuple[int, ...]:
+    def _normal_padding(self) -> tuple[int, ...] | str:
         none = (0, 0) * len(self.axes)
         if not isinstance(self.padding, str):
             return arguments.sides("padding", self.padding, self.axes)
         if arguments.choice("padding", self.padding, ("same", "valid")) == "valid":
             return none
-        totals = [window.same_padding for window in self._windows(none)]
+        return "same" if any(each.varies_when_same for each in self._windows(none)) else self._same_padding()
+
+    def _same_padding(self) -> tuple[int, ...]:
+        totals = [window.same_padding for window in self._windows((0, 0) * len(self.axes))]
         if min(totals) < 0:
             raise ArgumentError("padding='same' needs a dilated kernel that spans at least the stride")
         return (*(total // 2 for total in totals), *(total - total // 2 for total in totals))
@@ -281,6 +292,10 @@ class ConvSpec(Rank):
         mode = arguments.choice("padding_mode", self.padding_mode, PADDING_MODES)
         if self.transposed:
             arguments.choice("padding_mode", mode, ("zeros",), " when transposed")
+        if self.pads_by_size:
+            arguments.choice(
+                "padding_mode", mode, ("zeros",), " when the padding changes with a symbolic size"
+            )
         for name, window in zip(self.size_names, self.windows, strict=True):
             if window.is_symbolic:
                 continue
@@ -310,6 +325,8 @@ class ConvSpec(Rank):
                 raise ArgumentError(f"{name} needs a forward layer with dtype 'int8' or 'uint8'")
         if self.folded_sums and not self.x_zero_point:
             raise ArgumentError("folded_sums needs x_zero_point")
+        if self.folded_sums and self.pads_by_size:
+            raise ArgumentError("folded_sums needs padding that does not change with a symbolic size")
 
     def _check_epilogue(self) -> None:
         for name in ("bias", "residual", "scale"):

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tir_conv.errors import ArgumentError
-
 
 @dataclass(frozen=True)
 class Window:
@@ -16,6 +14,9 @@ class Window:
     after: int
     extra: int  # output padding
     transposed: bool
+    follows_size: bool = (
+        False  # the padding is "same", and `before` and `after` are only the most that it gets
+    )
 
     def simplest(self) -> "Window":
         """The same convolution, without a stride or dilation that never comes into play."""
@@ -77,14 +78,25 @@ class Window:
 
     @property
     def same_padding(self) -> int:
-        """The total padding of ONNX's SAME_UPPER. Negative where a transposed output falls short."""
+        """The total padding of ONNX's SAME_UPPER, or the most where that `varies_when_same`.
+
+        It is negative where a transposed output falls short.
+        """
         if self.transposed:
             return self.span + self.extra - self.stride
-        if self.stride == 1 or self.span == 1:
-            return self.span - 1
         if self.is_symbolic:
-            raise ArgumentError(
-                f"padding='same' at stride {self.stride} would change with the symbolic size {self.size!r}: "
-                "give the padding in numbers"
-            )
+            return self.span - 1
         return max(0, (self.size - 1) // self.stride * self.stride + self.span - self.size)
+
+    @property
+    def varies_when_same(self) -> bool:
+        return self.is_symbolic and not self.transposed and self.stride > 1 and self.span > 1
+
+    @property
+    def lead(self) -> Any:
+        """The padding before the image, as a number or in terms of a size that is a TIR variable."""
+        if not self.follows_size:
+            return self.before
+        from tvm import tirx
+
+        return tirx.max(self.span - 1 - (self.size - 1) % self.stride, 0) // 2

@@ -43,7 +43,7 @@ def _of_x(conv: ConvSpec, w: Image, extras: Mapping[str, te.Tensor]) -> Term:
 
 def _lost_taps(conv: ConvSpec, window: Window, output: tirx.Expr) -> tuple[tirx.Expr, tirx.Expr]:
     """How many of an output's taps lie before the image, and how many after it."""
-    first = output * window.stride - window.before
+    first = output * window.stride - window.lead
     overhangs = (-first, first + window.span - window.size)
     before, after = (
         tirx.min(tirx.max(over + (window.dilation - 1), 0) // window.dilation, most) if most else output * 0
