@@ -31,9 +31,8 @@ class Dimension:
     size: int | None  # None if it is symbolic
     start: int
     steps: Mapping[Part, Step]
-    surplus: int = (
-        0  # with a symbolic size, its one symbolic part has an extent of `(size + surplus) // step`
-    )
+    # With a symbolic size, its one symbolic part has an extent of `(size + surplus) // step`.
+    surplus: int = 0
 
     @property
     def is_plain(self) -> bool:
@@ -91,7 +90,7 @@ class Addressing:
             )
             conditions = [each for each, own in zip(conditions, is_own, strict=True) if not own]
         if conditions:
-            raise Unproven("is zero in places other than outside its tensor")
+            raise Unproven(symbolic_windows.ZERO_WITHIN)
         return found
 
     def _dimension(self, index: tirx.Expr, size: tirx.Expr, conditions: Sequence[tirx.Expr]) -> Dimension:
@@ -102,7 +101,7 @@ class Addressing:
         is_loaded = self._values(tirx.all(*conditions)) if conditions else True
         is_live = self._live.any(tuple(i for i, n in enumerate(values.shape) if n == 1), keepdims=True)
         if ((is_inside != is_loaded) & is_live).any():
-            raise Unproven("is zero in places other than outside its tensor")
+            raise Unproven(symbolic_windows.ZERO_WITHIN)
         return Dimension(int(size), *self._separate(values))
 
     def _symbolic_dimension(
@@ -119,7 +118,7 @@ class Addressing:
         is_guarded = {"start": offsets >= 0, "end": offsets + window.surplus < window.stride}
         for side, slack in map(window.slack_of, conditions):
             if (self._live & ((values := self._values(slack)) < 0)).any():
-                raise Unproven("is zero in places other than outside its tensor")
+                raise Unproven(symbolic_windows.ZERO_WITHIN)
             is_guarded[side] = is_guarded[side] | (values == 0)
         if any((self._live & ~each).any() for each in is_guarded.values()):
             raise Unproven("may be read outside its tensor")

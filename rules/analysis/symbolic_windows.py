@@ -8,6 +8,7 @@ from tir_conv import tir
 from tir_conv.evaluation import at_sizes
 from tir_conv.rules.analysis.pattern import Unproven
 
+ZERO_WITHIN = "is zero in places other than outside its tensor"
 _LARGE = 2**20  # a size that is beyond any filter's reach
 
 
@@ -34,7 +35,7 @@ class Window(NamedTuple):
             is_end = any(tir.uses(margin, var) for var in tir.find(self.size, tirx.Var))
             side, within = ("end", self.size - 1 - self.index) if is_end else ("start", self.index)
             return side, sym.Analyzer().simplify(margin - within)
-        raise Unproven("is zero in places other than outside its tensor")
+        raise Unproven(ZERO_WITHIN)
 
 
 def _surplus(outputs: tirx.Expr, size: tirx.Expr, stride: int) -> int:

@@ -6,7 +6,7 @@ precondition, `why_not_inline` or `why_not_epilogue`, has been proved.
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tvm import s_tir, tirx
 from tvm.s_tir import Schedule
@@ -86,19 +86,23 @@ def is_in_kernel(sch: Schedule, block: SBlockRV) -> bool:
 def _hide_finished_inputs(sch: Schedule, epilogue: SBlockRV, write_back: SBlockRV) -> None:
     """Lets an epilogue read what earlier launches computed. TVM inlines it only into a sole producer.
 
-    The inlined block's reads are worked out anew from its body.
+    Inlining works the reads out anew. A block that stayed would have lost them, so a copy is tried first.
     """
     others = [sch.get(each) for each in sch.get_producers(epilogue) if not same_block(sch, each, write_back)]
-    if not others:
+    if not others or not set(others) <= _blocks_before(sch, sch.get_producers(write_back)):
         return
-    own, statements = sch.get(write_back), tir.statements_of(sch.mod[sch.func_working_on].body.block.body)
-    nested = (tir.find(each, s_tir.SBlock) for each in statements)
-    before = itertools.takewhile(lambda blocks: not any(map(own.same_as, blocks)), nested)
-    finished = list(itertools.chain(*before))
-    if all(any(map(each.same_as, finished)) for each in others):
-        made = {region.source for each in others for region in each.writes}
-        reads = enumerate(sch.get(epilogue).reads)
-        sch.unsafe_hide_buffer_access(epilogue, "read", [i for i, region in reads if region.source in made])
+    made = {region.source for each in others for region in each.writes}
+    hidden = [i for i, region in enumerate(sch.get(epilogue).reads) if region.source in made]
+    (trial := sch.copy()).unsafe_hide_buffer_access(epilogue, "read", hidden)
+    if _try(trial.reverse_compute_inline, epilogue):
+        sch.unsafe_hide_buffer_access(epilogue, "read", hidden)
+
+
+def _blocks_before(sch: Schedule, blocks: Sequence[SBlockRV]) -> set[s_tir.SBlock]:
+    """Those in the function's nests before the first that has one of `blocks`."""
+    statements = tir.statements_of(sch.mod[sch.func_working_on].body.block.body)
+    wanted, by_nest = set(map(sch.get, blocks)), (tir.find(each, s_tir.SBlock) for each in statements)
+    return set(itertools.chain(*itertools.takewhile(wanted.isdisjoint, by_nest)))
 
 
 def _reverse_inline(sch: Schedule, write_back: SBlockRV, consumer: SBlockRV) -> None:
