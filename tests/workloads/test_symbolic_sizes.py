@@ -69,6 +69,15 @@ def test_same_padding_follows_the_size_at_a_stride(target):
         assert is_accelerated(kernel, check_kernel(kernel, conv, sizes=sizes))
 
 
+@pytest.mark.parametrize(
+    "tiling", ["sliding block=1x8x1x24 thread=1x4x1x1", "direct threads=1x8x8 tile=1x4x1x1"]
+)
+@pytest.mark.parametrize("kernel", [2, 3])
+def test_large_unpadded_layer_that_is_empty_at_a_size_of_one(tiling, kernel):
+    conv = tc.Conv1d(batch="n", length="t", in_channels=96, out_channels=192, kernel=kernel, layout="NCW")
+    check_kernel(compiled(conv.prim_func(), tiling=tiling), conv, sizes={"n": 2, "t": 3})
+
+
 def test_formula_among_several_fused_extents():
     conv = small_transposed(
         batch=3, height=8, width="w", kernel=1, stride=(1, 3), groups=2, layout="NCHW", residual=True
