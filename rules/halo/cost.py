@@ -28,8 +28,8 @@ class Compute(NamedTuple):
     math_clocks: float
     wavefronts: float
     outputs: int  # of one thread
-    clocks_per_instruction: float  # with no pipeline, a scheduler often has no warp that is ready
     cpu_clocks: float  # the whole of it, on a CPU driver
+    clocks_per_instruction: float = 1  # more where a scheduler has too few warps to find one that is ready
 
 
 def estimate(gemm: Gemm, device: Device, design: Design, compute: Compute, registers: int | None) -> Estimate:
@@ -53,6 +53,8 @@ def count(gemm: Gemm, device: Device, design: Design, compute: Compute) -> gpu.W
     stores = compute.outputs / design.store_width
     stored = warps * stores * _store_sectors(gemm, device, design) * SECTOR_BYTES
     waits = sum(box.batches(design.threads, design.has_async_copy) for box in boxes)
+    # A patch's short rows are taken to move a sector a clock, even where whole lines move faster.
+    slowdown = max(1, device.chip.architecture.l2_bytes_per_clock / SECTOR_BYTES)
     return gpu.Work(
         warps=warps,
         registers=compute.registers,
@@ -63,10 +65,10 @@ def count(gemm: Gemm, device: Device, design: Design, compute: Compute) -> gpu.W
         requests=0,  # nothing waits for one before all are issued
         shared_traffic=(filling + compute.wavefronts + (sum(requests) + warps * stores) * 2)
         * gpu.SHARED_BYTES_PER_CLOCK,
-        l2_traffic=loaded + stored,
+        l2_traffic=(loaded + stored) * slowdown,
         prefetch=1,
         epilogue_instructions=0,
-        prologue_clocks=loaded / device.chip.architecture.l2_bytes_per_clock
+        prologue_clocks=loaded * slowdown / device.chip.architecture.l2_bytes_per_clock
         + max(0, waits - 1) * device.chip.architecture.latency,
     )
 

@@ -23,7 +23,7 @@ MOST_SUMS = 128  # of one lane
 MOST_FILTERS, MOST_GROUPS = 64, 16  # of one block
 MOST_UNROLLED = 512  # multiplications
 MOST_EMULATED = 16  # on a CPU driver, which expands each into hundreds of instructions
-CLOCKS_PER_INSTRUCTION = 2  # fitted on an H200
+CLOCKS_PER_INSTRUCTION = 1.6  # fitted on an H200
 # Instructions, as our kernels' PTX has them.
 LOAD, DIVISION = 4, 8  # a fragment's load with its address, and taking a tap or a row out of a number
 LOOP, BAND = 12, 10  # one turn of a rolled reduction, and one of the epilogue

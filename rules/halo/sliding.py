@@ -15,7 +15,6 @@ from tir_conv.rules.halo.base import MOST_THREADS, PatchRule
 from tir_conv.rules.halo.tiling import SlidingTiling, even_sides
 from tir_conv.rules.tiling import Fields, doublings
 
-CLOCKS_PER_INSTRUCTION = 1.3  # fitted on an H200
 MOST_OUTPUTS, FEWEST_OUTPUTS = 64, 4  # of one thread
 LONGEST_SIDE = 16  # of its tile
 MOST_UNROLLED_MACS = 1600  # which fit the instruction cache
@@ -160,7 +159,6 @@ class SlidingWindow(PatchRule[SlidingTiling, Sliding]):
             math_clocks=warps * self.device.warp_size * macs / self.device.chip.architecture.fp32_lanes,
             wavefronts=warps * wavefronts,
             outputs=stored,
-            clocks_per_instruction=CLOCKS_PER_INSTRUCTION,
             cpu_clocks=warps * (macs + casts + accesses * cpu.CLOCKS_PER_COPY),
         )
 

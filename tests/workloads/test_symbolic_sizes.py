@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tvm import te
+from tvm import te, tirx
 
 import tir_conv as tc
 from support import (
@@ -17,6 +17,7 @@ from support import (
     small_transposed,
     tune,
 )
+from tir_conv.codegen.passes.signs import Signs
 
 SAME = {"in_channels": 16, "out_channels": 16, "kernel": 3, "padding": 1, "bias": True}
 IMAGE = small(batch="n", height="h", width="w", stride=(1, 2), residual=True)
@@ -175,3 +176,22 @@ def test_image_past_its_textures_is_refused_with_advice_that_works():
     with pytest.raises(tc.ArgumentError, match=r"too large for the texture .*sizes=\{'t': 70000\}"):
         compiled(conv.prim_func(), ADRENO)(*conv.random_inputs(sizes=sizes))
     check_kernel(compiled(conv.prim_func(), ADRENO, sizes=sizes), conv, sizes=sizes)
+
+
+def test_count_of_tiles_along_a_formula_is_known_to_be_positive():
+    """Otherwise each division by it is spelled out for either sign, and three nested take TVM minutes."""
+    w = te.var("w", "int32")
+    signs = Signs(tirx.Evaluate(0), [tirx.decl_buffer((w - 2,), "float32")])
+    assert signs.is_positive((w - 2 + 31) // 32 * 24)
+    assert signs.is_positive((w + 29) // 32)
+    assert not signs.is_positive((w + 28) // 32)
+
+
+@pytest.mark.long
+@pytest.mark.opencl
+def test_groups_of_a_symbolic_volume_keep_their_registers_at_fixed_places():
+    sizes = {"depth": "d", "height": "h", "width": "w", "in_channels": 64, "out_channels": 192}
+    conv = tc.Conv3d(batch=2, kernel=3, groups=8, residual=True, **sizes)
+    kernel = compiled(conv.prim_func(), ADRENO)
+    assert "max(0" not in kernel.source.replace("(int)", "")
+    check_kernel(kernel, conv, sizes={"d": 3, "h": 4, "w": 5})

@@ -15,7 +15,7 @@ from tir_conv import targets
 from tir_conv.backends.cuda.chips import SM90
 from tir_conv.device import Device
 from tir_conv.rules.cost import gpu
-from tir_conv.rules.halo import matrices, sliding
+from tir_conv.rules.halo import matrices
 from tir_conv.rules.implicit_gemm import fixup
 from tir_conv.rules.implicit_gemm.warpgroups import cost
 
@@ -34,7 +34,6 @@ CONSTANTS: dict[tuple[Any, str], float] = {
     (cost, "EXCHANGE_CLOCKS"): 60,
     (fixup, "ARRIVAL_LATENCIES"): 3,
     (matrices, "CLOCKS_PER_INSTRUCTION"): 1,
-    (sliding, "CLOCKS_PER_INSTRUCTION"): 1,
 }
 
 

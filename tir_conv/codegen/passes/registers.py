@@ -1,32 +1,56 @@
-"""Simplifies the indices of an auxiliary kernel's registers.
+"""Simplifies what compaction leaves in the indices of registers."""
 
-Compaction leaves `(block * 128 + thread) // 128 - block` in them, and flattening divides by that zero.
-"""
+from collections.abc import Callable
 
 from tvm import ir, sym, tirx
 
 from tir_conv import annotations, tir
+from tir_conv.codegen.passes.signs import Signs
 
 
-def simplify_indices(body: tirx.Stmt) -> tirx.Stmt:
+def simplify_indices(func: tirx.PrimFunc) -> tirx.PrimFunc:
     def change(blocks: tirx.For) -> tirx.Stmt:
         is_auxiliary = isinstance(blocks.body, tirx.For) and annotations.EXPANDED in blocks.body.annotations
         return _as_first_thread(blocks) if is_auxiliary else blocks
 
-    return tir.rewrite(body, tirx.For, change)
+    func = func.with_body(tir.rewrite(func.body, tirx.For, change))
+    return _without_clamps(func) if tir.symbols(func) else func
 
 
 def _as_first_thread(blocks: tirx.For) -> tirx.Stmt:
-    """The kernel with the first thread's register indices, since all threads lay registers out alike."""
-    analyzer, first = sym.Analyzer(), {blocks.loop_var: 0, blocks.body.loop_var: 0}
+    """The kernel with the first thread's register indices, since all threads lay registers out alike.
 
-    def change(access: ir.TensorLoad | tirx.BufferStore) -> ir.TensorLoad | tirx.BufferStore:
+    They hold `(block * 128 + thread) // 128 - block`, and flattening would divide by that zero.
+    """
+    analyzer, first = sym.Analyzer(), {blocks.loop_var: 0, blocks.body.loop_var: 0}
+    return _with_indices(blocks, lambda index: analyzer.simplify(tir.substitute(index, first)))
+
+
+def _without_clamps(func: tirx.PrimFunc) -> tirx.PrimFunc:
+    """Makes `i` of `start + i - max(0, start)`, which is left where `start` divides by a symbolic size.
+
+    Such an index is not constant after unrolling, and may keep TVM's simplifier busy for minutes.
+    """
+    analyzer, signs = sym.Analyzer(), Signs(func.body, tir.tensors(func))
+
+    def unclamped(clamp: tirx.Max) -> tirx.Expr:
+        return clamp.b if tir.is_zero(clamp.a) and signs.is_natural(clamp.b) else clamp
+
+    def change(index: tirx.Expr) -> tirx.Expr:
+        plain = tir.rewrite(index, tirx.Max, unclamped)
+        return index if plain.same_as(index) else analyzer.simplify(plain)
+
+    return func.with_body(_with_indices(func.body, change))
+
+
+def _with_indices(body: tirx.Stmt, change: Callable[[tirx.Expr], tirx.Expr]) -> tirx.Stmt:
+    def changed(access: ir.TensorLoad | tirx.BufferStore) -> ir.TensorLoad | tirx.BufferStore:
         buffer = access.source if isinstance(access, ir.TensorLoad) else access.buffer
         if buffer.scope() != "local":
             return access
-        indices = [analyzer.simplify(tir.substitute(index, first)) for index in access.indices]
+        indices = list(map(change, access.indices))
         if isinstance(access, ir.TensorLoad):
             return tirx.BufferLoad(buffer, indices)
         return tirx.BufferStore(buffer, access.value, indices)
 
-    return tir.rewrite(blocks, (ir.TensorLoad, tirx.BufferStore), change)
+    return tir.rewrite(body, (ir.TensorLoad, tirx.BufferStore), changed)
