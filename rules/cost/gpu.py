@@ -1,7 +1,7 @@
 """An analytical estimate of a kernel's time, from its work, traffic, occupancy and waves.
 
-`FITTED` comes from CUTLASS's times on a GeForce card, and stands in for other GPUs too. `ON_HOPPER` comes from
-ours on an H200. docs/performance.md has the tools that fit them. The other constants are round figures.
+`FITTED` comes from CUTLASS's times on a GeForce card, and stands in for other GPUs too. `ON_HOPPER` comes
+from ours on an H200. docs/performance.md has the tools that fit them. The other constants are round figures.
 """
 
 import functools

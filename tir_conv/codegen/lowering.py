@@ -153,7 +153,8 @@ def _is_marked(func: tirx.PrimFunc) -> bool:
 
 def _without_blocks(func: tirx.PrimFunc) -> tirx.PrimFunc:
     passes = s_tir.transform
-    return _run(func, passes.UnifyThreadBinding(), passes.LowerMatchBuffer(), passes.LowerOpaqueBlock())
+    func = _run(func, passes.UnifyThreadBinding(), passes.LowerMatchBuffer(), passes.LowerOpaqueBlock())
+    return registers.without_clamps(func)
 
 
 def _with_fences(func: tirx.PrimFunc) -> tirx.PrimFunc:
@@ -165,7 +166,7 @@ def _with_fences(func: tirx.PrimFunc) -> tirx.PrimFunc:
 def _lower_function(func: tirx.PrimFunc) -> tirx.PrimFunc:
     passes = _passes_for(func)
     func = names.make_safe(workspaces.as_allocations(func.with_body(lower_halos(func.body))))
-    func = registers.simplify_indices(func.with_body(predicate_stores(func.body)))
+    func = func.with_body(registers.simplify_indices(predicate_stores(func.body)))
     widened = offsets.widen_where_needed(func)
     narrowing = [tirx.transform.NarrowDataType(32)] if widened is func else []
     func = passes.before_vectors(_with_fences(_without_blocks(widened)))

@@ -8,13 +8,12 @@ from tir_conv import annotations, tir
 from tir_conv.codegen.passes.signs import Signs
 
 
-def simplify_indices(func: tirx.PrimFunc) -> tirx.PrimFunc:
+def simplify_indices(body: tirx.Stmt) -> tirx.Stmt:
     def change(blocks: tirx.For) -> tirx.Stmt:
         is_auxiliary = isinstance(blocks.body, tirx.For) and annotations.EXPANDED in blocks.body.annotations
         return _as_first_thread(blocks) if is_auxiliary else blocks
 
-    func = func.with_body(tir.rewrite(func.body, tirx.For, change))
-    return _without_clamps(func) if tir.symbols(func) else func
+    return tir.rewrite(body, tirx.For, change)
 
 
 def _as_first_thread(blocks: tirx.For) -> tirx.Stmt:
@@ -26,11 +25,13 @@ def _as_first_thread(blocks: tirx.For) -> tirx.Stmt:
     return _with_indices(blocks, lambda index: analyzer.simplify(tir.substitute(index, first)))
 
 
-def _without_clamps(func: tirx.PrimFunc) -> tirx.PrimFunc:
+def without_clamps(func: tirx.PrimFunc) -> tirx.PrimFunc:
     """Makes `i` of `start + i - max(0, start)`, which is left where `start` divides by a symbolic size.
 
     Such an index is not constant after unrolling, and may keep TVM's simplifier busy for minutes.
     """
+    if not tir.symbols(func):
+        return func
     analyzer, signs = sym.Analyzer(), Signs(func.body, tir.tensors(func))
 
     def unclamped(clamp: tirx.Max) -> tirx.Expr:
