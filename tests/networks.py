@@ -2,60 +2,15 @@
 
 import types
 
-import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper, shape_inference
 
-
-class Network:
-    """Each method adds nodes, and returns the name of their output."""
-
-    def __init__(self, shape, dtype="float32"):
-        self.shape, self.dtype, self.nodes, self.weights = shape, np.dtype(dtype), [], []
-        self._rng = np.random.default_rng(0)
-
-    def constant(self, values):
-        self.weights.append(numpy_helper.from_array(np.asarray(values, self.dtype), f"c{len(self.weights)}"))
-        return self.weights[-1].name
-
-    def random(self, *shape, scale=0.1):
-        return self.constant(self._rng.normal(0, scale, shape))
-
-    def node(self, op, *inputs, **attributes):
-        self.nodes.append(helper.make_node(op, inputs, [f"t{len(self.nodes)}"], **attributes))
-        return self.nodes[-1].output[0]
-
-    def conv(self, x, inputs, outputs, kernel, stride=1, group=1, **more):
-        w = self.random(outputs, inputs // group, kernel, kernel, scale=(inputs / group * kernel**2) ** -0.5)
-        window = {"strides": [stride] * 2, "pads": [kernel // 2] * 4, "group": group}
-        return self.node("Conv", x, w, self.random(outputs), **window | more)
-
-    def model(self, output):
-        kind = helper.np_dtype_to_tensor_dtype(self.dtype)
-        ends = (
-            [helper.make_tensor_value_info("x", kind, self.shape)],
-            [helper.make_tensor_value_info(output, kind, None)],
-        )
-        graph = helper.make_graph(self.nodes, "network", *ends, self.weights)
-        model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 17)])
-        return shape_inference.infer_shapes(model)
+from onnx_networks import Network, of_nodes
+from racing import architectures
 
 
 def resnet18(size, dtype):
-    """With its batch normalizations folded into biases, as an exporter leaves it."""
-    net, channels = Network([1, 3, size, size], dtype), 64
-    x = net.node("Relu", net.conv("x", 3, 64, 7, 2))
-    x = net.node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    for width in (64, 64, 128, 128, 256, 256, 512, 512):
-        stride = width // channels
-        y = net.conv(net.node("Relu", net.conv(x, channels, width, 3, stride)), width, width, 3)
-        x = net.node(
-            "Relu", net.node("Add", y, x if stride == 1 else net.conv(x, channels, width, 1, stride))
-        )
-        channels = width
-    x = net.node("Flatten", net.node("GlobalAveragePool", x))
-    return net.model(net.node("Gemm", x, net.random(1000, 512), net.random(1000), transB=1))
+    return of_nodes(architectures.resnet(18), [1, 3, size, size], dtype)
 
 
 def small_network(dtype):

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from tir_conv.backends.adreno.postprocs import VerifyTextures
     from tir_conv.backends.vulkan.driver import save_probe
     from tir_conv.compiling import compile, declare_textures
+    from tir_conv.explaining import explain
     from tir_conv.registration import (
         register_backend,
         register_chip,
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
     from tir_conv.tuning.best import tune
     from tir_conv.tuning.candidates import candidates
     from tir_conv.tuning.database.store import open_database
-    from tir_conv.tuning.explanation import explain
     from tir_conv.tuning.functions import annotate, specialize
     from tir_conv.tuning.options import tune_context, tune_options
     from tir_conv.tuning.registry import register
@@ -62,7 +62,7 @@ _HOMES = {
     "candidates": "tuning.candidates",
     "compile": "compiling",
     "declare_textures": "compiling",
-    "explain": "tuning.explanation",
+    "explain": "explaining",
     "load": "runtime.kernel",
     "open_database": "tuning.database.store",
     "register": "tuning.registry",

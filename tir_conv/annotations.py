@@ -31,6 +31,9 @@ IMAGE_FLOPS = "tir_conv.image_flops"
 # On a function that is tuned in place of one whose image is symbolic.
 FOR_ANY_SIZE = "tir_conv.for_any_size"
 
+# On a function of a network: its parameters' scopes are final, and a texture may lie in a larger image.
+IN_NETWORK = "tir_conv.in_network"
+
 # On a function that is being scheduled: pairs of a variable and the formula of sizes that it stands for.
 FORMULAS = "tir_conv.formulas"
 

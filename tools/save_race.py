@@ -18,7 +18,7 @@ PACKAGES = ("cuda-core", "cuda-pathfinder", "ml_dtypes", "vulkan", "cffi", "pycp
 CONSTRAINTS = Path(__file__).parent.parent / "constraints.txt"
 
 
-def save(convs: dict[str, tc.Conv2d], target: str, count: int, folder: Path) -> None:
+def save(convs: dict[str, tc.Conv2d], batches: list[int], target: str, count: int, folder: Path) -> None:
     saver, device = Saver(target), targets.device_of(target)
     listed = Manifest(
         target,
@@ -26,6 +26,7 @@ def save(convs: dict[str, tc.Conv2d], target: str, count: int, folder: Path) -> 
         probes=[saver.probe(*each) for each in contents.probes(device).items()],
         vulkan=[saver.check(*each) for each in contents.vulkan().items()],
         cases=[saver.timed(name, conv, count) for name, conv in convs.items()],
+        networks=[saver.network("resnet50", [batch, 3, 224, 224]) for batch in batches],
     )
     saver.finish(listed, folder)
 
@@ -49,14 +50,15 @@ def main() -> None:
         device = targets.device_of(options.target)
         if not (isinstance(device, CudaDevice) and device.has_matrix_units):
             sys.exit(f"target must be for CUDA with tensor cores, not {options.target!r}")
-        if not (convs := contents.timed(options.match)):
+        batches = [batch for batch in (1, 32) if options.match in f"resnet50 whole n{batch} at 224"]
+        if not (convs := contents.timed(options.match)) and not batches:
             sys.exit(f"no case's name contains {options.match!r}")
         options.folder.mkdir(parents=True)
     except (tc.Error, OSError) as error:
         sys.exit(str(error))
     if options.python:
         add_packages(options.python, options.folder)
-    save(convs, options.target, options.candidates, options.folder)
+    save(convs, batches, options.target, options.candidates, options.folder)
     size = sum(each.stat().st_size for each in options.folder.rglob("*"))
     print(f"{size / 1e6:.1f} MB. Copy the folder to the GPU's machine, and run its race.py there.")
     sys.exit(f"that is over {MOST_BYTES // 10**6} MB: ask for fewer candidates" if size > MOST_BYTES else 0)

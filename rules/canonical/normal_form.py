@@ -67,7 +67,7 @@ def normalize(func: tirx.PrimFunc, keeps_zeros: bool = False) -> tirx.PrimFunc:
     refusals.check_tensors(func)
     refusals.check_blocks(func)
     func = overwrites.separate(index_types.unify(nests.with_unit_steps(func)))
-    func = as_written.keep_hazards(_without_dead_nests(func))
+    func = as_written.keep_hazards(without_dead_nests(func))
     for block in convolutions(func):
         func = _normalized(func, block)
     for block in () if keeps_zeros else convolutions(func):
@@ -126,7 +126,7 @@ def _check_preconditions(nest: tirx.Stmt, block: s_tir.SBlock) -> None:
     pattern.classify(found, pattern.Iterators(conv, found.factors))
 
 
-def _without_dead_nests(func: tirx.PrimFunc) -> tirx.PrimFunc:
+def without_dead_nests(func: tirx.PrimFunc) -> tirx.PrimFunc:
     """Drops unread nests. TVM would move their tensors into a kernel, where they cannot be allocated."""
     live, needed = [], set(func.params)
     for nest in reversed(every := nests.of(func)):

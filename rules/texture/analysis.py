@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from tvm import ir, sym, tirx
 
-from tir_conv import textures, tir
+from tir_conv import annotations, textures, tir
 from tir_conv.dtypes import size_of
 from tir_conv.errors import ScheduleError
 from tir_conv.evaluation import at_sizes
@@ -171,6 +171,8 @@ class _Indexed:
     def _arrives_packed(self, buffer: tirx.Buffer) -> bool:
         if textures.is_texture(buffer.scope()):
             return True
+        if annotations.IN_NETWORK in (self._func.attrs or {}):
+            return False
         has_lanes = len(buffer.shape) >= PACKED_RANK and tir.is_constant(buffer.shape[-1], LANES)
         is_parameter = any(map(buffer.same_as, self._func.params))
         fits = is_parameter and has_lanes and str(buffer.dtype) in textures.TEXEL_DTYPES

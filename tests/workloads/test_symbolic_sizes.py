@@ -1,5 +1,7 @@
 """One kernel for every length, height and width."""
 
+import re
+
 import numpy as np
 import pytest
 from tvm import te, tirx
@@ -195,3 +197,13 @@ def test_groups_of_a_symbolic_volume_keep_their_registers_at_fixed_places():
     kernel = compiled(conv.prim_func(), ADRENO)
     assert "max(0" not in kernel.source.replace("(int)", "")
     check_kernel(kernel, conv, sizes={"d": 3, "h": 4, "w": 5})
+
+
+@pytest.mark.opencl
+def test_branch_for_an_image_too_small_to_run_divides_by_no_zero():
+    """For `h <= 1` the rows `h // 3` are 0, and Intel's compiler made an endless loop of the whole kernel."""
+    window = {"kernel": (3, 1), "stride": (3, 1), "dilation": (2, 1), "padding": (1, 0)}
+    conv = small(batch="n", height="h", width="w", padding_mode="circular", **window)
+    kernel = compiled(conv.prim_func(), ADRENO)
+    assert not re.search(r"[/%]\s+/\*as written\*/\(0\)", kernel.source)
+    check_kernel(kernel, conv, sizes={"n": 2, "h": 3, "w": 4})

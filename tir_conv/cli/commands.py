@@ -12,12 +12,14 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 Target = Annotated[str, typer.Option(help="Such as nvidia/nvidia-a100, sm_80, cuda, vulkan or adreno.")]
 Tf32 = Annotated[bool, typer.Option("--allow-tf32", help="Let the matrix units round fp32 operands.")]
-Size = Annotated[str, typer.Option(metavar="N")]
+Size = Annotated[str | None, typer.Option(metavar="N")]
 Pair = Annotated[str | None, typer.Option(metavar="N|HxW")]
 Open = Annotated[str | None, typer.Option(metavar="N|NAME")]
 Sizes = Annotated[
     list[str] | None, typer.Option("--size", metavar="NAME=N", help="At which a symbolic size is tuned.")
 ]
+Batch = Annotated[int, typer.Option(min=1, help="At which a symbolic batch is tuned.")]
+Database = Annotated[Path | None, typer.Option(help="A folder of records, such as tune's --out.")]
 Word = Annotated[str | None, typer.Option()]
 
 
@@ -50,13 +52,16 @@ def tune(
     dtype: Annotated[str | None, typer.Option(help="Retarget the floating-point layers, as to fp16.")] = None,
     layout: Annotated[str | None, typer.Option(help="Retarget every layer, as to nhwc.")] = None,
     allow_tf32: Tf32 = False,
-    batch: Annotated[int, typer.Option(min=1, help="At which a symbolic batch is tuned.")] = 1,
+    batch: Batch = 1,
     sizes: Sizes = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, and no table.")] = False,
     plot: Annotated[Path | None, typer.Option(help="Draw the roofline in this .png, .svg or .pdf.")] = None,
     tracker: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Measure on its servers.")] = None,
     key: Annotated[str | None, typer.Option(help="That of the tracker's servers to use.")] = None,
     timeout: Annotated[float, typer.Option(help="Seconds for a trial to build, and again to run.")] = 60,
+    network: Annotated[
+        bool, typer.Option(help="For a model, also tune the fused layers that build takes.")
+    ] = True,
 ) -> int:
     """Tune every convolution of a model, and save the kernels. Run it again to resume."""
     from tir_conv.cli import report, retargeting, roofline, tuning
@@ -65,25 +70,57 @@ def tune(
     if plot:
         roofline.check(plot)
     layers = retargeting.read(model, dtype, layout, allow_tf32)
-    hints = tuning.Hints.checked(layers, batch, spelling.sizes(sizes or []))
+    whole = tuning.whole_model(model) if network and trials else None
+    hints = tuning.Hints.checked(layers, batch, spelling.sizes(sizes or []), whole)
     job = tuning.Job(target, out, trials, hints, check, {"tracker": tracker, "key": key, "timeout": timeout})
     try:
         results = job.run(layers)
+        report.save(results, job)
+        if whole is not None:
+            job.run_network(whole, spelling.dtype(dtype), allow_tf32)
     except KeyboardInterrupt:
         print(f"tir-conv: interrupted; the same command resumes from {str(out)!r}", file=sys.stderr)
         raise
-    report.save(results, job)
     (report.print_json if as_json else report.print_table)(results, job)
     if plot:
         roofline.draw(results, job.device, plot)
     return int(any(each.has_failed for each in results))
 
 
+@app.command()
+def build(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX model.")],
+    target: Target,
+    out: Annotated[Path, typer.Option(help="The folder that tir_conv.load reads.")],
+    dtype: Annotated[str | None, typer.Option(help="What tensors are stored in, such as fp16.")] = None,
+    database: Database = None,
+    algorithm: Annotated[str, typer.Option(help="direct, winograd or fastest.")] = "direct",
+    allow_tf32: Tf32 = False,
+    batch: Batch = 1,
+    sizes: Sizes = None,
+    check: Annotated[bool, typer.Option("--check", help="Run it here against onnxruntime.")] = False,
+    measure: Annotated[bool, typer.Option("--measure", help="Time it on this machine's device.")] = False,
+) -> int:
+    """Compile a whole model, with its weights, into one kernel."""
+    from tir_conv.cli import building
+    from tir_conv.models import spelling
+    from tir_conv.relax.network.preparing import Options
+
+    options = Options.checked(
+        spelling.dtype(dtype), algorithm, allow_tf32, batch, spelling.sizes(sizes or [])
+    )
+    return int(not building.run(model, target, out, database, options, check, measure))
+
+
 def _on_one_layer(
     context: typer.Context,
-    in_channels: Size,
-    out_channels: Size,
-    kernel: Annotated[str, typer.Option(metavar="N|HxW")],
+    model: Annotated[
+        Path | None,
+        typer.Argument(metavar="[MODEL]", help="For explain: an ONNX model, in place of a layer."),
+    ] = None,
+    in_channels: Size = None,
+    out_channels: Size = None,
+    kernel: Pair = None,
     length: Annotated[str | None, typer.Option(metavar="N|NAME", help="Of a 1-D layer.")] = None,
     depth: Annotated[str | None, typer.Option(metavar="N|NAME", help="Of a 3-D layer.")] = None,
     height: Open = None,
@@ -118,7 +155,7 @@ def _on_one_layer(
     clip: Annotated[str | None, typer.Option(metavar="LEAST,GREATEST")] = None,
     algorithm: Annotated[str | None, typer.Option(help="direct or winograd.")] = None,
     tile: Annotated[int | None, typer.Option(help="Winograd's: 2 or 4.")] = None,
-    database: Annotated[Path | None, typer.Option(help="A folder of records, such as tune's --out.")] = None,
+    database: Database = None,
     tiling: Annotated[str | None, typer.Option(metavar="TEXT", help="One that `candidates` lists.")] = None,
     tir: Annotated[bool, typer.Option("--tir", help="For show: the scheduled TIR, not the source.")] = False,
 ) -> None:
@@ -128,7 +165,7 @@ def _on_one_layer(
     print(one_layer.run(str(context.command.name), flags))
 
 
-app.command("explain", help="Say which rule and instruction one layer gets, and why.")(_on_one_layer)
+app.command("explain", help="Say which rule and instruction a layer or a model gets, and why.")(_on_one_layer)
 app.command("candidates", help="List one layer's legal tilings, the best estimate first.")(_on_one_layer)
 app.command("show", help="Print one layer's TIR, or its device source for a target.")(_on_one_layer)
 

@@ -1,4 +1,4 @@
-"""`candidates`, `explain` and `show`, for a layer that is given by flags."""
+"""`candidates`, `explain` and `show`, for a layer that is given by flags, and `explain` for a model."""
 
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,18 @@ from tir_conv.models import spelling
 from tir_conv.tuning.explanation import as_table
 
 _NOT_OF_THE_LAYER = ("target", "transposed", "algorithm", "tile", "database", "tiling", "tir", "sizes")
+_NEEDED = ("in_channels", "out_channels", "kernel")
+_OF_A_MODEL = ("target", "database", "dtype", "algorithm", "allow_tf32", "batch", "sizes")
 
 
 def run(command: str, flags: dict[str, Any]) -> str:
     """What the command prints."""
     if command != "show" and flags["target"] is None:
         raise ArgumentError(f"{command} needs --target")
+    if (model := flags.pop("model")) is not None:
+        return _explain_model(command, model, flags)
+    if lacking := [name for name in _NEEDED if flags[name] is None]:
+        raise ArgumentError(f"Missing option '--{lacking[0].replace('_', '-')}'.")
     if command != "show" and flags["tir"]:
         raise ArgumentError("--tir is for show")
     for name in (each for each in ("database", "tiling") if flags[each] is not None):
@@ -33,13 +39,27 @@ def _candidates(flags: dict[str, Any]) -> str:
 
 
 def _explain(flags: dict[str, Any]) -> str:
-    return str(tc.explain(_function(flags), flags["target"], _database(flags), **_choosing(flags)))
+    return str(
+        tc.explain(_function(flags), flags["target"], open_database(flags["database"]), **_choosing(flags))
+    )
+
+
+def _explain_model(command: str, model: Path, flags: dict[str, Any]) -> str:
+    if command != "explain":
+        raise ArgumentError(f"{command} takes one layer by its flags, and only explain takes a model")
+    if stray := [name for name, value in flags.items() if value and name not in _OF_A_MODEL]:
+        raise ArgumentError(f"--{stray[0].replace('_', '-')} is for one layer, and a model was given")
+    if not flags["batch"].isdecimal():
+        raise ArgumentError(f"--batch must be a number for a model, not {flags['batch']!r}")
+    asked = {"dtype": spelling.dtype(flags["dtype"]), "algorithm": flags["algorithm"] or "direct"}
+    asked |= {"allow_tf32": flags["allow_tf32"], "batch": int(flags["batch"]), "sizes": _sizes(flags)}
+    return str(tc.explain(model, flags["target"], open_database(flags["database"]), **asked))
 
 
 def _show(flags: dict[str, Any]) -> str:
     if flags["target"] is None:
         return _function(flags).script()
-    sch = tc.schedule(_function(flags), flags["target"], _database(flags), **_choosing(flags))
+    sch = tc.schedule(_function(flags), flags["target"], open_database(flags["database"]), **_choosing(flags))
     return sch.mod.script() if flags["tir"] else tc.compile(sch, flags["target"]).source
 
 
@@ -59,9 +79,9 @@ def _function(flags: dict[str, Any]) -> Any:
     return conv.prim_func(flags["algorithm"], flags["tile"])
 
 
-def _database(flags: dict[str, Any]) -> Any:
-    if flags["database"] is None:
+def open_database(folder: Path | None) -> Any:
+    if folder is None:
         return None
-    if not Path(flags["database"]).is_dir():  # opening would create it
-        raise ArgumentError(f"--database {str(flags['database'])!r} is not a folder")
-    return tc.open_database(flags["database"])
+    if not Path(folder).is_dir():  # opening would create it
+        raise ArgumentError(f"--database {str(folder)!r} is not a folder")
+    return tc.open_database(folder)

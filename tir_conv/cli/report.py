@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
@@ -37,17 +37,21 @@ def print_json(results: Sequence[Result], job: Job) -> None:
 
 
 def print_table(results: Sequence[Result], job: Job) -> None:
+    print_rows(_COLUMNS, map(_cells, results), _notes(results, job))
+
+
+def print_rows(columns: Sequence[str], rows: Iterable[Sequence[str]], notes: Sequence[str]) -> None:
     console = Console(highlight=False)
     console.width = console.width if console.is_terminal else PIPED_WIDTH
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, safe_box=True)
-    for name in _COLUMNS:
+    for name in columns:
         table.add_column(
             name, justify="right" if name in ("waste", "time, us", "TFLOPS") else "left", overflow="fold"
         )
-    for each in results:
-        table.add_row(*(Text(_encodable(cell, console)) for cell in _cells(each)))
+    for row in rows:
+        table.add_row(*(Text(_encodable(cell, console)) for cell in row))
     console.print(table)
-    for line in _notes(results, job):
+    for line in notes:
         console.print(Text(_encodable(line, console)), soft_wrap=True)
 
 

@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 
 import tir_conv as tc
-from tir_conv import targets
+from tir_conv import models, targets
 from tir_conv.cli.text import file_name, printable
 from tir_conv.dtypes import size_of
-from tir_conv.errors import DatabaseError, DeviceError, Error
+from tir_conv.errors import ArgumentError, DatabaseError, DeviceError, Error, ScheduleError
 from tir_conv.evaluation import Sizes
 from tir_conv.models import Layer
-from tir_conv.notices import progress_bar
+from tir_conv.notices import progress_bar, say_once
+from tir_conv.relax import graph
+from tir_conv.relax.network import preparing, scheduling
+from tir_conv.relax.network.preparing import Options
 from tir_conv.tuning import functions, symbolic
 from tir_conv.tuning.database.store import entries_of
 from tir_conv.tuning.measure import checking
@@ -26,6 +29,7 @@ from tir_conv.workloads import arguments
 from tir_conv.workloads.conv import Convolution
 
 PASSED = "passed"
+_NOT_FOR_BUILD = "only the layers are tuned, since build cannot take the model"
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,10 @@ class Hints:
     sizes: Sizes
 
     @staticmethod
-    def checked(layers: Sequence[Layer], batch: int, sizes: Sizes) -> "Hints":
+    def checked(layers: Sequence[Layer], batch: int, sizes: Sizes, whole: Any) -> "Hints":
+        """`sizes` may go by the layers' names for them, or by those of the `whole` model."""
         symbols = dict.fromkeys(name for each in layers if each.conv for name in each.conv.symbols)
+        symbols |= dict.fromkeys([] if whole is None else _symbols_of(whole))
         return Hints(arguments.integer("--batch", batch), arguments.sizes("--size", sizes, symbols))
 
     def of(self, conv: Convolution, func: Any) -> Sizes:
@@ -76,7 +82,8 @@ class Job:
         self.target, self.out = tc.target(target), out
         self.device = targets.device_of(self.target)
         self._trials, self._hints, self._checks = trials, hints, check
-        self._options = tc.tune_options(self.target, out, **options)
+        self._make_options = functools.partial(tc.tune_options, self.target, out, **options)
+        self._options = self._make_options()
 
     def run(self, layers: Sequence[Layer]) -> list[Result]:
         first: dict[Convolution, Layer] = {}
@@ -100,6 +107,32 @@ class Job:
             )
             for each in layers
         ]
+
+    def run_network(self, whole: Any, dtype: str | None, allow_tf32: bool) -> None:
+        """Searches for the functions that `build` makes of the model: fused, and in the network's layout."""
+        sizes = {name: size for name, size in self._hints.sizes.items() if name in _symbols_of(whole)}
+        try:
+            options = Options.checked(dtype, "direct", allow_tf32, self._hints.batch, sizes)
+            network = preparing.prepare(whole, self.device, options)
+        except (ArgumentError, ScheduleError) as error:
+            say_once(f"{_NOT_FOR_BUILD}: {error}")
+            return
+        self._options = self._make_options(max_extra_flops=scheduling.MAX_EXTRA_FLOPS)
+        products = {
+            name: each for name, each in network.functions.items() if functions.has_convolution(each.func)
+        }
+        with progress_bar(True) as bar:
+            task = bar.add_task("", total=len(products) * self._trials)
+            for i, (name, each) in enumerate(products.items()):
+                bar.update(task, description=f"for build: {name}"[:40], completed=i * self._trials)
+                try:
+                    self._search(
+                        functions.workload(functions.at_sizes(each.func, each.sizes)),
+                        functools.partial(bar.advance, task),
+                    )
+                except ScheduleError as error:
+                    say_once(f"the fused layer {name!r} is not tuned: {error}")
+            bar.update(task, completed=len(products) * self._trials)
 
     def _layer(self, name: str, conv: Convolution, on_progress: Callable[[int], None]) -> Result:
         try:
@@ -155,6 +188,19 @@ class Job:
         except Error as error:
             return str(error)
         return PASSED
+
+
+def whole_model(path: Path) -> Any:
+    """The file as a Relax module, or None if it is a list of layers or cannot be imported."""
+    try:
+        return tc.relax.from_onnx(path) if models.is_onnx(path) else None
+    except ArgumentError as error:
+        say_once(f"{_NOT_FOR_BUILD}: {error}")
+        return None
+
+
+def _symbols_of(whole: Any) -> list[str]:
+    return [var.name for var in graph.symbols_of(graph.Graph(whole))]
 
 
 def _bytes(conv: Convolution) -> int:

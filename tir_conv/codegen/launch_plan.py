@@ -155,12 +155,17 @@ class _Reader:
         return next(self._indices[var] for var in tir.find(pointer, tirx.Var) if var in self._indices)
 
     def _size(self, expr: tirx.Expr) -> Size:
-        if isinstance(expr, tirx.IntImm):
-            return int(expr)
-        if isinstance(expr, tirx.Var):
-            return self._sizes.get(expr, str(expr.name))
-        if isinstance(expr, tirx.Cast):
-            return self._size(expr.value)
-        if (name := type(expr).__name__) in OPERATIONS:
-            return [name, self._size(expr.a), self._size(expr.b)]
-        raise CompileError(f"a launch depends on {expr}, which a Kernel cannot work out")
+        return size_from(expr, self._sizes)
+
+
+def size_from(expr: tirx.Expr, known: Mapping[tirx.Var, Size] | None = None) -> Size:
+    """An expression as a plan holds it. A variable that is not `known` goes by its name."""
+    if isinstance(expr, tirx.IntImm):
+        return int(expr)
+    if isinstance(expr, tirx.Var):
+        return (known or {}).get(expr, str(expr.name))
+    if isinstance(expr, tirx.Cast):
+        return size_from(expr.value, known)
+    if (name := type(expr).__name__) in OPERATIONS:
+        return [name, size_from(expr.a, known), size_from(expr.b, known)]
+    raise CompileError(f"a launch depends on {expr}, which a Kernel cannot work out")

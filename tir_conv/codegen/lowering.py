@@ -148,7 +148,9 @@ def _kernels_of(mod: ir.IRModule, hosts: list[str]) -> list[ir.GlobalVar]:
 def _is_marked(func: tirx.PrimFunc) -> bool:
     marked = tir.find(func.body, (tirx.For, s_tir.SBlock))
     keys = (annotations.VECTOR, annotations.TILING, annotations.AS_WRITTEN)
-    return any(key in each.annotations for each in marked for key in keys)
+    return annotations.IN_NETWORK in func.attrs or any(
+        key in each.annotations for each in marked for key in keys
+    )
 
 
 def _without_blocks(func: tirx.PrimFunc) -> tirx.PrimFunc:

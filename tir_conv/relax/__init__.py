@@ -1,5 +1,8 @@
-"""Passes that take a Relax module's convolutions, and leave the rest of it to the caller's pipeline."""
+"""Whole models, and passes that take only a module's convolutions and leave the rest to the caller."""
 
+from tir_conv.relax.building import build
 from tir_conv.relax.passes import LegalizeConvs, ScheduleConvs
+from tir_conv.relax.pipelines import pipeline
+from tir_conv.relax.reading import from_onnx
 
-__all__ = ["LegalizeConvs", "ScheduleConvs"]
+__all__ = ["LegalizeConvs", "ScheduleConvs", "build", "from_onnx", "pipeline"]

@@ -79,14 +79,14 @@ def _is_pointwise(mod: ir.IRModule, binding: relax.Binding) -> bool:
     if not isinstance(binding, relax.VarBinding) or not isinstance(binding.var.ty, relax.TensorType):
         return False
     if (name := name_of(call := binding.value)) == CALL_TIR:  # which is how ONNX's Clip arrives
-        return len(call.args) == 2 and _is_elementwise_function(mod[call.args[0]])
+        return len(call.args) == 2 and is_elementwise_function(mod[call.args[0]])
     is_known = name in (*ELEMENTWISE, TRANSPOSE)
     return is_known and all(
         isinstance(each.ty, relax.TensorType) or not tir.find(each, ir.Var) for each in call.args
     )
 
 
-def _is_elementwise_function(func: tirx.PrimFunc) -> bool:
+def is_elementwise_function(func: tirx.PrimFunc) -> bool:
     """Whether the function is one store, whose indices end with those of each load."""
     stores, loops = tir.find(func.body, tirx.BufferStore), tir.find(func.body, tirx.For)
     if len(stores) != 1 or any(each.kind != tirx.ForKind.SERIAL for each in loops):

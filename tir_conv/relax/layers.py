@@ -31,8 +31,8 @@ def describe(call: ir.Call, allow_tf32: bool) -> Convolution:
         raise ArgumentError(f"out_layout must be {layout!r} as data_layout is, not {attrs.out_layout!r}")
     if sorted(given) != sorted(f"OI{kind.axes}"):
         arguments.choice("kernel_layout", given, kind.weight_layouts)
-    if (dtype := _dtype(x)) != _dtype(w) or dtype == "int4":
-        raise ArgumentError(f"it multiplies {dtype} by {_dtype(w)}")
+    if (dtype := dtype_of(x)) != dtype_of(w) or dtype == "int4":
+        raise ArgumentError(f"it multiplies {dtype} by {dtype_of(w)}")
     image, taps, result = _sizes(x, layout), _sizes(w, given), _sizes(call, layout)
     if any(isinstance(size, str) for size in (image["C"], *taps.values())):
         raise ArgumentError("its channels or its kernel have a symbolic size")
@@ -49,7 +49,7 @@ def describe(call: ir.Call, allow_tf32: bool) -> Convolution:
         layout=layout,
         weight_layout=given if given in kind.weight_layouts else "",
         dtype=dtype,
-        out_dtype=_dtype(call),
+        out_dtype=dtype_of(call),
         allow_tf32=allow_tf32 and dtype == "float32",
         **({"output_padding": list(map(int, attrs.output_padding))} if kind.transposed else {}),
     )
@@ -66,7 +66,7 @@ def for_constant_weight(conv: Convolution) -> Convolution:
     return replace(conv, weight_layout=f"{conv.axes}IO" if is_wide else f"O{conv.axes}I")
 
 
-def _dtype(tensor: Any) -> str:
+def dtype_of(tensor: Any) -> str:
     return str(getattr(tensor.ty.dtype, "dtype", tensor.ty.dtype))
 
 

@@ -12,17 +12,18 @@ import numpy as np
 from tir_conv.dtypes import INT4_PER_WORD, numpy_dtype, size_of
 from tir_conv.errors import ArgumentError
 from tir_conv.limits import MAX_ELEMENTS, check_size
-from tir_conv.runtime import views
+from tir_conv.runtime import memory, views
 from tir_conv.runtime.plan import Packing, Plan, Size, Tensor, evaluate, spelled, symbols_in
 
-ROLES = ("input", "output", "workspace")
-WORKSPACE_ALIGNMENT = 256  # of each tensor within a workspace, as a device's allocator would place it
+GIVEN = ("input", "output")  # the roles of a caller's tensors
+OWN = ("workspace", "activation")  # and of those that lie in the workspace
+POISON_BYTE = 0xFF  # which fills memory with NaNs of any width
 
 
 @dataclass(frozen=True)
 class Call:
     plan: Plan
-    arrays: Sequence[np.ndarray]  # one for each of the plan's tensors
+    arrays: Sequence[np.ndarray]  # one for each of the plan's tensors; an activation's has only its form
     symbols: dict[str, int]
 
     @property
@@ -37,8 +38,11 @@ class Call:
             if tensor.role == "output"
         ]
 
+    def placement(self) -> memory.Placement:
+        return memory.Placement(self.plan, [array.shape for array in self.arrays])
 
-def bind(plan: Plan, given: Sequence[Any]) -> Call:
+
+def bind(plan: Plan, given: Sequence[Any], weights: Mapping[str, np.ndarray] | None = None) -> Call:
     inputs = [tensor for tensor in plan.tensors if tensor.role == "input"]
     if len(given) != len(inputs):
         names = ", ".join(tensor.name for tensor in inputs)
@@ -50,13 +54,26 @@ def bind(plan: Plan, given: Sequence[Any]) -> Call:
         check_form(tensor.name, *form, array, symbols)
     if unknown := sorted(plan.symbols - symbols.keys()):
         raise ArgumentError(f"the inputs' shapes do not tell the symbolic size {unknown[0]!r}")
-    shapes = shapes_at(plan, symbols)
-    supplied = iter(given)
-    arrays = [
-        _as_stored(tensor, next(supplied), shape) if tensor.role == "input" else poisoned(shape, tensor.dtype)
-        for tensor, shape in zip(plan.tensors, shapes, strict=True)
-    ]
-    return Call(plan, arrays, symbols)
+    supplied, constants = iter(given), weights or {}
+
+    def array_of(tensor: Tensor, shape: Sequence[int]) -> np.ndarray:
+        if tensor.role == "input":
+            return _as_stored(tensor, next(supplied), shape)
+        if tensor.role == "activation":
+            return np.broadcast_to(np.zeros((), numpy_dtype(tensor.dtype)), shape)
+        return constants[tensor.name] if tensor.role == "constant" else poisoned(shape, tensor.dtype)
+
+    return Call(plan, list(map(array_of, plan.tensors, shapes_at(plan, symbols))), symbols)
+
+
+def on_host(call: Call) -> Call:
+    """The call with memory for its activations, which they share as they do on a device."""
+    arrays, placement = list(call.arrays), call.placement()
+    arena = np.full(placement.arena_bytes, POISON_BYTE, np.uint8)
+    for index, offset in placement.offsets.items():
+        form = arrays[index]
+        arrays[index] = arena[offset : offset + form.nbytes].view(form.dtype).reshape(form.shape)
+    return Call(call.plan, arrays, call.symbols)
 
 
 def is_empty(symbols: Mapping[str, int]) -> bool:
@@ -72,6 +89,10 @@ def shapes_at(plan: Plan, symbols: Mapping[str, int]) -> list[list[int]]:
     for tensor, shape in zip(plan.tensors, shapes, strict=True):
         _check_positive(tensor, shape, symbols, least=1)
         check_size(tensor.name, shape)
+    for a, b in plan.equalities:
+        if evaluate(a, symbols) != evaluate(b, symbols):
+            needs = f"which needs {spelled(a)} to equal {spelled(b)}"
+            raise ArgumentError(f"the sizes {dict(symbols)} do not suit the model, {needs}")
     return shapes
 
 
@@ -84,7 +105,7 @@ def _check_positive(tensor: Tensor, shape: Sequence[int], symbols: Mapping[str, 
 
 def _shape_when_empty(tensor: Tensor, symbols: Mapping[str, int]) -> list[int]:
     """A tensor's shape for an empty batch, with which no workspace is needed and no output is written."""
-    shape = [0] if tensor.role == "workspace" else shape_of(tensor, symbols)
+    shape = [0] if tensor.role in OWN else shape_of(tensor, symbols)
     if tensor.role == "output":
         _check_positive(tensor, shape, symbols, least=0)
     if tensor.role == "output" and all(shape):
@@ -98,9 +119,13 @@ def _shape_when_empty(tensor: Tensor, symbols: Mapping[str, int]) -> list[int]:
 
 def workspace_offsets(plan: Plan, symbols: Mapping[str, int]) -> list[int]:
     """Where each of the plan's own tensors starts within one workspace, and then that workspace's bytes."""
-    pairs = zip(plan.tensors, shapes_at(plan, symbols), strict=True)
+    shapes = shapes_at(plan, symbols)
+    if plan.is_network:
+        placement = memory.Placement(plan, shapes)
+        return [*(offset for _, offset in sorted(placement.offsets.items())), placement.arena_bytes]
+    pairs = zip(plan.tensors, shapes, strict=True)
     sizes = [math.prod(shape) * size_of(each.dtype) for each, shape in pairs if each.role == "workspace"]
-    return list(itertools.accumulate((size + -size % WORKSPACE_ALIGNMENT for size in sizes), initial=0))
+    return list(itertools.accumulate(map(memory.aligned, sizes), initial=0))
 
 
 def shape_of(tensor: Tensor, symbols: Mapping[str, int]) -> list[int]:

@@ -3,6 +3,7 @@
 import numbers
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from tir_conv import plugins
 from tir_conv.errors import ArgumentError, DeviceError, FormatError
 from tir_conv.runtime import arrays, saving, timing
+from tir_conv.runtime.linking import Linked, as_linked
 from tir_conv.runtime.program import Program
 
 Result = np.ndarray | tuple[np.ndarray, ...]
@@ -24,12 +26,18 @@ class RegisterUse(NamedTuple):
 
 
 class Kernel(ABC, Generic[P]):
-    """A compiled function. Each back end has a subclass, which runs it without TVM."""
+    """A compiled function or network. Each back end has a subclass, which runs it without TVM."""
 
     program_type: ClassVar[type[Program]]
+    runs_networks: ClassVar[bool] = False  # whether it can be made of a `Linked`
 
-    def __init__(self, compiled: P) -> None:
+    def __init__(self, compiled: P | Linked[P]) -> None:
         self.program = compiled
+
+    @property
+    def linked(self) -> Linked[P]:
+        """The program as a network, which a single function is with one part and no weights."""
+        return as_linked(self.program)
 
     @property
     def source(self) -> str:
@@ -48,14 +56,14 @@ class Kernel(ABC, Generic[P]):
 
     def __call__(self, *inputs: Any) -> Result:
         """The output, or a tuple of them if the function has several. Inputs are NumPy's, or have DLPack."""
-        call = arrays.bind(self.program.plan, inputs)
+        call = self._bind(inputs)
         if not call.is_empty:
             self.run_call(call)
         return result_of(call)
 
     def time(self, *inputs: Any) -> list[float]:
         """A few measurements of one run's seconds on the device, with warm caches and no transfers."""
-        call = arrays.bind(self.program.plan, inputs)
+        call = self._bind(inputs)
         return [0.0] * timing.SAMPLES if call.is_empty else self.time_call(call)
 
     def launch(self, *tensors: Any, stream: Any = None, workspace: Any = None) -> None:
@@ -83,6 +91,9 @@ class Kernel(ABC, Generic[P]):
 
     @abstractmethod
     def time_call(self, call: arrays.Call) -> list[float]: ...
+
+    def _bind(self, inputs: Sequence[Any]) -> arrays.Call:
+        return arrays.bind(self.program.plan, inputs, self.linked.weights)
 
     def _signature(self) -> str:
         return f"Kernel({', '.join(each.name for each in self.program.plan.tensors if each.role == 'input')})"

@@ -61,6 +61,12 @@ def symbols_in(size: Size) -> set[str]:
     return {size} if isinstance(size, str) else set()
 
 
+def substituted(size: Size, values: Mapping[str, Size]) -> Size:
+    if isinstance(size, list):
+        return [size[0], substituted(size[1], values), substituted(size[2], values)]
+    return values[size] if isinstance(size, str) else size
+
+
 def _check_size(size: Any, depth: int = 0) -> None:
     match size:
         case int() | str():
@@ -87,7 +93,8 @@ class Tensor:
     name: str
     shape: Sequence[Size]
     dtype: str
-    role: Literal["input", "output", "workspace"]
+    # A network has constants too, and activations: workspaces that share memory and stay on the device.
+    role: Literal["input", "output", "workspace", "constant", "activation"]
     packing: Packing | None = None
     scope: str = "global"  # or that of a texture, which says how the shape maps onto an image
 
@@ -131,6 +138,11 @@ class Launch:
 class Plan:
     tensors: Sequence[Tensor]
     launches: Sequence[Launch]
+    equalities: Sequence[Sequence[Size]] = ()  # pairs of sizes that a network takes to be equal
+
+    @property
+    def is_network(self) -> bool:
+        return any(tensor.role in ("constant", "activation") for tensor in self.tensors)
 
     @property
     def symbols(self) -> set[str]:
@@ -138,7 +150,7 @@ class Plan:
         return {name for tensor in self.tensors for size in tensor.shape for name in symbols_in(size)}
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if key != "equalities" or value}
 
     @staticmethod
     def from_json(data: Mapping[str, Any]) -> Plan:
@@ -149,6 +161,7 @@ class Plan:
         launches = [Launch(**launch) for launch in data["launches"]]
         maps = [each for launch in launches for each in launch.maps]
         shapes = [each.shape for each in (*tensors, *(t.packing for t in tensors), *maps) if each]
+        shapes += (equalities := tuple([a, b] for a, b in data.get("equalities", ())))
         for size in itertools.chain(*shapes, *([*each.grid, *each.block, *each.sizes] for each in launches)):
             _check_size(size)
-        return Plan(tensors, launches)
+        return Plan(tensors, launches, equalities)

@@ -8,34 +8,52 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tir_conv.errors import ArgumentError, FormatError
+from tir_conv.runtime import linking
+from tir_conv.runtime.linking import Linked
 from tir_conv.runtime.program import PLAN, Program
 
-# Version 2 adds tensor maps. A kernel with none is saved as 1, which older releases read too.
-FORMAT_VERSIONS = (1, 2)
+# Version 2 adds tensor maps, and 3 networks. A kernel gets the first that holds it, for older releases.
+FORMAT_VERSIONS = (1, 2, 3)
 MANIFEST = "kernel.json"
 
 # What reading JSON of another form raises. The last is for JSON that is nested too deep to parse.
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
-def save(program: Program, path: str | os.PathLike[str]) -> None:
+def save(program: Program | Linked[Any], path: str | os.PathLike[str]) -> None:
     """Saves a folder, which appears whole or not at all. It may replace a saved kernel, and nothing else."""
-    folder = as_path("path", path).resolve()
-    try:
-        if folder.exists() and folder.samefile(os.curdir):
-            raise ArgumentError(
-                "path is the working directory, which saving would replace: name a new folder"
-            )
-        if folder.exists() and not _can_be_replaced(folder):
-            raise ArgumentError(f"path {str(folder)!r} exists and holds something other than a saved kernel")
+    folder = check_destination("path", path)
+    with _writing("path", folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".tir_conv-") as scratch:
             _write(program, new := Path(scratch, "new"))
             _replace(folder, new, Path(scratch, "old"))
+
+
+def check_destination(name: str, path: str | os.PathLike[str]) -> Path:
+    """The folder, if saving there would lose nothing but a saved kernel."""
+    folder = as_path(name, path).resolve()
+    with _writing(name, folder):
+        if folder.exists() and folder.samefile(os.curdir):
+            raise ArgumentError(
+                f"{name} is the working directory, which saving would replace: name a new folder"
+            )
+        if folder.exists() and not _can_be_replaced(folder):
+            raise ArgumentError(
+                f"{name} {str(folder)!r} exists and holds something other than a saved kernel"
+            )
+    return folder
+
+
+@contextlib.contextmanager
+def _writing(name: str, folder: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise ArgumentError(f"path {str(folder)!r} cannot be written: {error.strerror}") from None
+        raise ArgumentError(f"{name} {str(folder)!r} cannot be written: {error.strerror}") from None
 
 
 class Saved:
@@ -50,9 +68,9 @@ class Saved:
                 raise FormatError(f"{self.folder} has format {version}, and {advice}")
             self.backend, self._hashes = manifest.get("backend", "cuda"), dict(manifest["sha256"])
 
-    def program(self, kind: type[Program]) -> Program:
+    def program(self, kind: type[Program]) -> Program | Linked[Any]:
         with self._reading(PLAN):
-            return kind.from_files(self._read)
+            return linking.from_files(kind, self._read)
 
     def _read(self, name: str) -> bytes:
         if name not in self._hashes:
@@ -91,10 +109,11 @@ def _can_be_replaced(folder: Path) -> bool:
     return all(entry.is_file() and entry.name in listed for entry in entries)
 
 
-def _write(program: Program, folder: Path) -> None:
+def _write(program: Program | Linked[Any], folder: Path) -> None:
     files = program.files()
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
-    version = 2 if any(launch.maps for launch in program.plan.launches) else 1
+    has_maps = any(launch.maps for launch in program.plan.launches)
+    version = 3 if isinstance(program, Linked) else 2 if has_maps else 1
     manifest = {"format": version, "backend": program.backend, "sha256": hashes}
     files[MANIFEST] = json.dumps(manifest, indent=2).encode()
     folder.mkdir()

@@ -117,16 +117,20 @@ def explain(
     tiling: str | Candidate | None = None,
 ) -> Explanation:
     """What `schedule` does with the same arguments, and why."""
-    request = Request.checked(func, target, database, max_extra_flops, batch, sizes, tiling)
+    return of_request(Request.checked(func, target, database, max_extra_flops, batch, sizes, tiling))
+
+
+def of_request(request: Request) -> Explanation:
     problem, entry = request.problem, request.entry
     if entry and len(entry.choice) != len(problem.convolutions):
         raise DatabaseError("database's best record was not made by our rules, so only its trace explains it")
     pairs = list(zip(problem.convolutions, request.choice, strict=True))
     batches = [conv.rule_of(each).report(each).max_batch for conv, each in pairs]
+    seconds, kind = time_of(request)
     return Explanation(
         blocks=[_report(conv, each, _other_rules(request, i)) for i, (conv, each) in enumerate(pairs)],
-        seconds=_seconds(request),
-        kind=entry.kind if entry else "estimated",
+        seconds=seconds,
+        kind=kind,
         flops=_flops(request) or sum(conv.gemm.flops for conv in problem.convolutions),
         device=problem.device,
         batch=request.batch,
@@ -137,11 +141,11 @@ def explain(
     )
 
 
-def _seconds(request: Request) -> float:
-    """The record's time, or an estimate. A stored estimate may be for another stand-in chip."""
+def time_of(request: Request) -> tuple[float, str]:
+    """The record's seconds or an estimate, and which. A stored estimate may be for another stand-in chip."""
     if (entry := request.entry) and (entry.kind == "measured" or request.device.has_fixed_chip):
-        return entry.seconds
-    return ranking.estimate(request.problem, request.choice).seconds
+        return entry.seconds, entry.kind
+    return ranking.estimate(request.problem, request.choice).seconds, "estimated"
 
 
 def _flops(request: Request) -> int:

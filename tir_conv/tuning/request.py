@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tvm import ir, tirx
@@ -80,6 +80,11 @@ class Request:
             request._report_miss(database)
         return request
 
+    def with_tiling(self, tiling: str) -> "Request":
+        other = replace(self, tiling=tiling)
+        vars(other)["problem"] = self.problem  # with all that it has ranked
+        return other
+
     @functools.cached_property
     def problem(self) -> Problem:
         return Problem(self.mod, self.device, self.max_extra_flops, self.sizes)
@@ -123,12 +128,16 @@ class Request:
         say_once(f"the cost model chooses for ({shapes}), as the database has no record for {model}{why}")
 
 
-def has_record(func: Any, target: Target, database: ms.Database | None, batch: int | None) -> bool:
+def has_record(
+    func: Any, target: Target, database: ms.Database | None, batch: int | None, sizes: Sizes | None = None
+) -> bool:
     """Whether the database has a record that ran, or was estimated, for the function on that target."""
     if database is None:
         return False
     mod = functions.workload(func)
-    return any(records.in_order(_entries(database, mod, target, symbolic.given(mod["main"], batch, None))[0]))
+    return any(
+        records.in_order(_entries(database, mod, target, symbolic.given(mod["main"], batch, sizes))[0])
+    )
 
 
 def _read(problem: Problem, text: str) -> Choice:

@@ -21,6 +21,14 @@ def in_layout(conv: ConvSpec, plain: np.ndarray, layout: str) -> np.ndarray:
     return layouts.from_plain(padded, f"{conv.axes}IO", layout)
 
 
+def scaled(conv: ConvSpec, plain: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """A plain weight times a number for each output channel."""
+    if not conv.transposed:
+        return plain * scale
+    by_group = plain.reshape(*plain.shape[:-2], conv.groups, -1, plain.shape[-1])
+    return (by_group * scale.reshape(conv.groups, 1, -1)).reshape(plain.shape)
+
+
 def weight_sums(conv: ConvSpec, w: Any) -> np.ndarray:
     """The table of `ConvSpec.weight_sums_shape`."""
     by_tap = as_plain(conv, _checked(conv, w)).sum(axis=-2, dtype=np.int64)

@@ -35,11 +35,8 @@ def build_plain(conv: ConvSpec, variant: Variant | None = None, index_dtype: str
     x, w = _operands(conv)
     shapes = list(conv.input_shapes.items())[2:]
     extras = {name: te.placeholder(shape, conv.input_dtypes[name], name) for name, shape in shapes}
-    if variant:
-        total = winograd_func.convolve(conv, variant, x, w)
-    else:
-        total = (transposed_sums if conv.transposed else forward_sums)(conv, x, w)
-    offsets = zero_points.terms(conv, functools.partial(_padded_at, conv, x), w, extras)
+    total = winograd_func.convolve(conv, variant, x, w) if variant else sums(conv, x, w)
+    offsets = zero_points.terms(conv, functools.partial(padded_at, conv, x), w, extras)
     tensors = [x.tensor, w.tensor, *extras.values(), epilogue.apply(conv, total, extras, offsets).tensor]
     return te.create_prim_func(tensors, None if index_dtype == "int32" else index_dtype)
 
@@ -70,6 +67,10 @@ def _packing(conv: ConvSpec) -> str:
     return json.dumps({"x": x, "w": w})
 
 
+def sums(conv: ConvSpec, x: Image, w: Image) -> Image:
+    return (transposed_sums if conv.transposed else forward_sums)(conv, x, w)
+
+
 def forward_sums(conv: ConvSpec, x: Image, w: Image) -> Image:
     windows = [window.simplest() for window in conv.windows]
     image = padded(conv, x)
@@ -86,10 +87,10 @@ def padded(conv: ConvSpec, x: Image) -> Image:
         return x
     pixels = (window.padded_size for window in conv.windows)
     sizes = conv.by_axis(conv.batch, pixels, _group_inputs(conv) * conv.groups)
-    return Image.compute("padded", layouts.axes(x.layout), sizes, functools.partial(_padded_at, conv, x))
+    return Image.compute("padded", layouts.axes(x.layout), sizes, functools.partial(padded_at, conv, x))
 
 
-def _padded_at(conv: ConvSpec, x: Image, n: Any, *rest: Any) -> tirx.Expr:
+def padded_at(conv: ConvSpec, x: Image, n: Any, *rest: Any) -> tirx.Expr:
     """The padded input at a batch, a pixel and a channel."""
     pairs = list(zip(rest[:-1], conv.windows, strict=True))
     pixel = (source_of(at - window.lead, window, conv.padding_mode) for at, window in pairs)
@@ -173,7 +174,7 @@ def _sum(
     return Image.compute("conv", layouts.axes(conv.layout), sizes, value, attrs=attrs)
 
 
-def with_whole_phases(conv: ConvSpec, func: tirx.PrimFunc) -> tirx.PrimFunc:
+def with_whole_phases(conv: ConvSpec, func: tirx.PrimFunc, out_layout: str = "") -> tirx.PrimFunc:
     """Has the last block also take the accumulators that lengthen a short phase, and store them as repeats.
 
     A block that left them out would crop, and could not be fused. `te` cannot choose where to store.
@@ -187,7 +188,7 @@ def with_whole_phases(conv: ConvSpec, func: tirx.PrimFunc) -> tirx.PrimFunc:
         tir.find(last, s_tir.SBlock),
         (each.body.buffer for each in tir.find(nests[-1], s_tir.SBlock)),
     )
-    at = [block.body.indices[conv.layout.index(axis)] for axis in phases]
+    at = [block.body.indices[(out_layout or conv.layout).index(axis)] for axis in phases]
     places = {var: each.output(var) for var, each in zip(at, phases.values(), strict=True)}
     extents = {axis.var: axis.dom.extent for axis in block.iter_vars}
     extents |= {var: tir.like(var, each.size) for var, each in zip(at, phases.values(), strict=True)}

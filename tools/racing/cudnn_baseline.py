@@ -22,7 +22,7 @@ def time(conv: tc.Conv2d, inputs: Sequence[np.ndarray], expected: np.ndarray, de
         try:
             if not (form().float() - wanted).norm() < 1e-2 * wanted.norm():
                 raise RuntimeError("it computes something else, so its time means nothing")
-            times.append(_seconds(form) if device == "cuda" else None)
+            times.append(seconds(form) if device == "cuda" else None)
         except RuntimeError as error:
             notes.append(f"its {name} form failed ({first_line(error)[:90]})")
     return Outcome("right" if times else "FAILED", "; ".join(notes), min(filter(None, times), default=None))
@@ -45,7 +45,7 @@ def _forms(conv: tc.Conv2d, tensors: Sequence[torch.Tensor]) -> dict[str, Form]:
     }
 
 
-def _seconds(form: Form) -> float:
+def seconds(form: Form) -> float:
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):  # PyTorch wants a warm-up off the default stream before a capture

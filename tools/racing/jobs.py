@@ -96,6 +96,12 @@ def time_cudnn(case: Case, checked: Path, device: str) -> Outcome:
     return cudnn_baseline.time(conv, inputs, tc.load(checked)(*inputs), device)
 
 
+def time_network(case: Case, path: Path) -> Outcome:
+    from racing import whole_networks  # which imports PyTorch
+
+    return whole_networks.compare(case, tc.load(path))
+
+
 def find_vulkan(probe_path: Path) -> Outcome:
     if isinstance(gpu := vulkan.find_gpu(), str):
         return Outcome("skipped", gpu)

@@ -7,8 +7,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import onnx_networks
 import tir_conv as tc
 from racing import manifest
+from racing.architectures import ARCHITECTURES
 from racing.contents import Check
 from racing.manifest import Case
 from tir_conv import targets
@@ -56,6 +58,12 @@ class Saver:
         return case | (
             {"bound": winograd.choose(conv).error_bound(conv)} if check.algorithm == "winograd" else {}
         )
+
+    def network(self, architecture: str, shape: list[int]) -> Case:
+        (key,) = self._new_keys(name := f"{architecture} whole n{shape[0]} at {shape[-1]}", 1)
+        model = onnx_networks.of_nodes(ARCHITECTURES[architecture](), shape, "float16")
+        tc.relax.build(tc.relax.from_onnx(model), self._target).save(Path(self._kernels.name, key))
+        return {"name": name, "architecture": architecture, "shape": shape, "kernels": {key: {}}}
 
     def probe(self, name: str, source: str) -> Case:
         binary = compile_cuda(source, arch := targets.device_of(self._target).arch)

@@ -40,7 +40,10 @@ class Run:
         """The GPU if it runs the folder's kernels, or else why they are interpreted."""
         if isinstance(gpu := cuda.find_gpu(), str):
             return gpu
-        return gpu.why_not(tc.load(self._first_kernel(self._listed.cases[0])).program) or gpu
+        return (
+            gpu.why_not(tc.load(self._first_kernel([*self._listed.cases, *self._listed.networks][0])).program)
+            or gpu
+        )
 
     def _against_interpreter(self) -> None:
         self._begin(1, "The interpreter against the GPU")
@@ -86,6 +89,8 @@ class Run:
         if not is_timed or isinstance(self.gpu, str):
             self._report.add("all", Outcome("skipped", "only checks were asked for"))
             return
+        for case in self._listed.networks:
+            self._report.add(case["name"], self._do(jobs.time_network, case, self._first_kernel(case)))
         for case in self._listed.cases:
             self._report.add(case["name"], self._time(case, self.gpu.is_virtual))
         self._report.summarise()

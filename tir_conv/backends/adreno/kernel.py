@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class OpenClKernel(Kernel[OpenClProgram]):
     """Runs on this machine's OpenCL device, which need not be an Adreno."""
 
-    program_type = OpenClProgram
+    program_type, runs_networks = OpenClProgram, True
 
     @property
     def device(self) -> str:
@@ -43,14 +43,18 @@ class OpenClKernel(Kernel[OpenClProgram]):
         return self._loaded.time(call)
 
     def __repr__(self) -> str:
-        return f"<{self._signature()} for OpenCL's {self.program.model}>"
+        return f"<{self._signature()} for OpenCL's {self.linked.parts[0].model}>"
 
-    def __reduce__(self) -> tuple[type, tuple[OpenClProgram]]:
+    def __reduce__(self) -> tuple[type, tuple[object]]:
         return OpenClKernel, (self.program,)  # a copy has the driver build it again
 
     @functools.cached_property
     def _loaded(self) -> "Loaded":
-        return driver.load(self.program)
+        return driver.load(self.linked)
+
+    @property
+    def _image_limits(self) -> textures.Sides:
+        return self.linked.parts[0].image_limits
 
     def _largest_batch(self, tensor: Tensor) -> int | None:
         if not textures.is_texture(tensor.scope):
@@ -59,19 +63,20 @@ class OpenClKernel(Kernel[OpenClProgram]):
         def shape_at(batch: int) -> list[int]:
             return arrays.shape_of(tensor, collections.defaultdict(lambda: batch))
 
-        return textures.largest_batch(tensor.scope, shape_at, self.program.image_limits)
+        return textures.largest_batch(tensor.scope, shape_at, self._image_limits)
 
     def _check_images(self, call: arrays.Call) -> None:
+        maker = "tir_conv.relax.build" if call.plan.is_network else "tir_conv.schedule"
         for name, batch in call.symbols.items():
             if self.max_batch and batch > self.max_batch:
                 raise ArgumentError(
                     f"the batch {name} is {batch}, and this kernel's textures hold at most {self.max_batch}: "
-                    f"tir_conv.schedule(..., batch={batch}) makes one that serves it"
+                    f"{maker}(..., batch={batch}) makes one that serves it"
                 )
         for tensor, array in zip(self.program.plan.tensors, call.arrays, strict=True):
-            limits, is_texture = self.program.image_limits, textures.is_texture(tensor.scope)
+            limits, is_texture = self._image_limits, textures.is_texture(tensor.scope)
             if is_texture and (reason := textures.why_too_large(tensor.scope, array.shape, limits)):
                 raise ArgumentError(
                     f"the sizes {call.symbols} are too large for the texture {tensor.name}, as {reason}: "
-                    f"tir_conv.schedule(..., sizes={call.symbols}) makes a kernel that serves them"
+                    f"{maker}(..., sizes={call.symbols}) makes a kernel that serves them"
                 )

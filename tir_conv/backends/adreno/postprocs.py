@@ -44,4 +44,4 @@ class VerifyTextures(ms.postproc.PyPostproc):
 
 def _check(func: tirx.PrimFunc, device: AdrenoDevice) -> None:
     checks.check_sizes(func, device.image_limits)
-    accesses.lower(lowering.up_to_vectors(func).body)
+    accesses.lower(fills_image=True, body=lowering.up_to_vectors(func).body)

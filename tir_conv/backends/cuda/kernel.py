@@ -1,5 +1,6 @@
 """A CUDA kernel, on a GPU or in the interpreter."""
 
+import functools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from tir_conv.errors import DeviceError
 from tir_conv.notices import warn_no_gpu
 from tir_conv.runtime import arrays
 from tir_conv.runtime.kernel import Kernel, RegisterUse, Result, result_of
+from tir_conv.runtime.linking import Linked
 from tir_conv.runtime.plan import Launch, evaluate, map_at
 
 if TYPE_CHECKING:
@@ -22,15 +24,16 @@ INTERPRETER = "PTX interpreter"
 class CudaKernel(Kernel[CudaProgram]):
     """Runs on this machine's GPU if that can run it, and otherwise in the PTX interpreter."""
 
-    program_type = CudaProgram
+    program_type, runs_networks = CudaProgram, True
 
-    def __init__(self, compiled: CudaProgram) -> None:
+    def __init__(self, compiled: CudaProgram | Linked[CudaProgram]) -> None:
         super().__init__(compiled)
-        self._launcher = Launcher(compiled)
+        self._launcher = Launcher(self.linked)
+        self._stage = functools.cache(lambda gpu: staging.Stage(self._launcher.module(gpu)))
 
     @property
     def ptx(self) -> str:
-        return self.program.ptx
+        return "\n".join(part.ptx for part in self.linked.parts)
 
     @property
     def device(self) -> str:
@@ -39,7 +42,7 @@ class CudaKernel(Kernel[CudaProgram]):
 
     @property
     def register_use(self) -> RegisterUse:
-        return RegisterUse(self.program.registers, self.program.spilled_bytes)
+        return max(RegisterUse(part.registers, part.spilled_bytes) for part in self.linked.parts)
 
     def launch(self, *tensors: Any, stream: Any = None, workspace: Any = None) -> None:
         self._launcher.launch(tensors, stream, workspace)
@@ -54,7 +57,7 @@ class CudaKernel(Kernel[CudaProgram]):
 
         Blocks start in that `order`: "ascending", "descending", or shuffled by a number.
         """
-        call = arrays.bind(self.program.plan, inputs)
+        call = self._bind(inputs)
         counters = self._interpret(call, order)
         return result_of(call), counters
 
@@ -64,15 +67,15 @@ class CudaKernel(Kernel[CudaProgram]):
             warn_no_gpu(gpu, "kernels run in the PTX interpreter: their results are real, their speed is not")
             self._interpret(call)
         else:
-            staging.run(self._launcher.module(gpu), call)
+            self._stage(gpu).run(call)
 
     def time_call(self, call: arrays.Call) -> list[float]:
         if isinstance(gpu := self._gpu(), str):
             raise DeviceError(f"the kernel cannot be timed: {gpu}")
-        return staging.time(self._launcher.module(gpu), call)
+        return self._stage(gpu).time(call)
 
     def __repr__(self) -> str:
-        return f"<{self._signature()} for {self.program.arch} on the {self.device}>"
+        return f"<{self._signature()} for {self.linked.parts[0].arch} on the {self.device}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {"program": self.program}
@@ -87,8 +90,10 @@ class CudaKernel(Kernel[CudaProgram]):
     def _interpret(self, call: arrays.Call, order: "Order" = "ascending") -> "Counters":
         from tir_conv.simulator import Counters  # which needs ml_dtypes, as a GPU does not
 
-        steps = () if call.is_empty else call.plan.launches
-        return sum((interpret_launch(self.program, step, call, order) for step in steps), Counters())
+        if call.is_empty:
+            return Counters()
+        steps, call = zip(self.linked.of_launches(), call.plan.launches, strict=True), arrays.on_host(call)
+        return sum((interpret_launch(part, step, call, order) for part, step in steps), Counters())
 
 
 def interpret_launch(

@@ -4,7 +4,7 @@ import functools
 from typing import TYPE_CHECKING
 
 from tir_conv.backends.vulkan import driver
-from tir_conv.backends.vulkan.program import VulkanProgram
+from tir_conv.backends.vulkan.program import VulkanProgram, shaders_of
 from tir_conv.runtime import arrays
 from tir_conv.runtime.kernel import Kernel
 
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 class VulkanKernel(Kernel[VulkanProgram]):
     """Runs on this machine's Vulkan device. There is no interpreter to fall back on."""
 
-    program_type = VulkanProgram
+    program_type, runs_networks = VulkanProgram, True
 
     @property
     def spirv(self) -> list[bytes]:
         """One module for each launch."""
-        return [shader.spirv for shader in self.program.shaders]
+        return [shader.spirv for shader in shaders_of(self.linked)]
 
     @property
     def device(self) -> str:
@@ -33,11 +33,11 @@ class VulkanKernel(Kernel[VulkanProgram]):
         return self._loaded.time(call)
 
     def __repr__(self) -> str:
-        return f"<{self._signature()} for Vulkan's {self.program.model}>"
+        return f"<{self._signature()} for Vulkan's {self.linked.parts[0].model}>"
 
-    def __reduce__(self) -> tuple[type, tuple[VulkanProgram]]:
+    def __reduce__(self) -> tuple[type, tuple[object]]:
         return VulkanKernel, (self.program,)  # a copy makes pipelines of its own
 
     @functools.cached_property
     def _loaded(self) -> "Loaded":
-        return driver.load(self.program)
+        return driver.load(self.linked)

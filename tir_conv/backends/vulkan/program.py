@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from tir_conv.backends.vulkan.device import Matrix
+from tir_conv.runtime.linking import Linked
 from tir_conv.runtime.plan import Plan
 from tir_conv.runtime.program import plan_file, read_facts
 
@@ -54,3 +55,10 @@ class VulkanProgram:
         ]
         matrices = frozenset(map(Matrix.parse, facts["matrices"]))
         return cls(facts["model"], shaders, facts["plan"], frozenset(facts["features"]), matrices)
+
+
+def shaders_of(program: Linked[VulkanProgram]) -> list[Shader]:
+    """The shader of each launch."""
+    pairs = (pair for part in program.parts for pair in zip(part.plan.launches, part.shaders, strict=True))
+    by_name = {launch.name: shader for launch, shader in pairs}
+    return [by_name[launch.name] for launch in program.plan.launches]

@@ -10,7 +10,7 @@ from typing import Any
 from tvm import tirx
 
 from tir_conv import tir
-from tir_conv.codegen.passes.arithmetic import fence
+from tir_conv.codegen.passes.arithmetic import fence, without_fences
 from tir_conv.codegen.passes.signs import Signs
 
 _TRUNCATING: dict[Any, Any] = {tirx.FloorDiv: tirx.Div, tirx.FloorMod: tirx.Mod}
@@ -50,6 +50,18 @@ def fence_backward_divisions(body: tirx.Stmt, tensors: Sequence[tirx.Buffer]) ->
         return kind(fence(a), fence(b) if is_odd_divisor else b)
 
     return tir.rewrite(body, (*_TRUNCATING, *_TRUNCATING.values()), change)
+
+
+def without_zero_divisors(body: tirx.Stmt) -> tirx.Stmt:
+    """Drops the divisions by 0 that simplification leaves in a `Select`'s branch for sizes that are refused.
+
+    OpenCL's `select` works out both branches, and a compiler may take such a kernel for one that never runs.
+    """
+    return tir.rewrite(
+        body,
+        tuple(_TRUNCATING.values()),
+        lambda each: each.a if tir.is_zero(without_fences(each.b)) else each,
+    )
 
 
 def _floored(kind: Any, a: tirx.Expr, b: tirx.Expr) -> tirx.Expr:

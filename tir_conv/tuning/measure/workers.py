@@ -6,7 +6,7 @@ import os
 import queue
 import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +30,7 @@ class Workers:
         for worker in self._all:
             self._idle.put(worker)
 
-    def map(self, function: Callable[..., Any], jobs: Sequence[Sequence[Any]], at_once: int = 0) -> list[Any]:
+    def map(self, function: Callable[..., Any], jobs: Iterable[Sequence[Any]], at_once: int = 0) -> list[Any]:
         """`function(*job)` for each job, or a `Failure` in its place."""
         threads = concurrent.futures.ThreadPoolExecutor(
             min(at_once or len(self._all), len(self._all)), initializer=_block_ctrl_c

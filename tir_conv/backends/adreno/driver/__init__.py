@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from tir_conv.backends.adreno.program import OpenClProgram
 from tir_conv.errors import DeviceError
+from tir_conv.runtime.linking import Linked
 
 if TYPE_CHECKING:
     from tir_conv.backends.adreno.driver.gpu import Gpu
@@ -27,11 +28,11 @@ def find_gpu() -> "Gpu | str":
         return str(error)
 
 
-def load(program: OpenClProgram) -> "Loaded":
+def load(program: Linked[OpenClProgram]) -> "Loaded":
     gpu = find_gpu()
     if isinstance(gpu, str):
         raise DeviceError(f"the kernel cannot run: {gpu}")
-    if reason := gpu.why_not(program):
+    if reason := next(filter(None, map(gpu.why_not, program.parts)), ""):
         raise DeviceError(f"the kernel cannot run here: {reason}")
     from tir_conv.backends.adreno.driver.loaded import Loaded
 

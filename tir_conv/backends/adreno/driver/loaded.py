@@ -1,4 +1,7 @@
-"""A program that the driver has built. A call's buffers and images are freed when it returns."""
+"""A program that the driver has built.
+
+A function's buffers and images are freed when its call returns. A network keeps them for the next call.
+"""
 
 import contextlib
 import functools
@@ -10,34 +13,35 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from tir_conv import textures
+from tir_conv.backends.adreno.driver import memory
 from tir_conv.backends.adreno.driver.gpu import Gpu
 from tir_conv.backends.adreno.program import OpenClProgram
 from tir_conv.errors import DeviceError
 from tir_conv.runtime import timing
 from tir_conv.runtime.arrays import Call
-from tir_conv.runtime.plan import Launch, Tensor, evaluate
-
-_CHANNEL_TYPES = {"float16": cl.channel_type.HALF_FLOAT, "float32": cl.channel_type.FLOAT}
+from tir_conv.runtime.linking import Linked
+from tir_conv.runtime.plan import Launch, evaluate
 
 
 class Loaded:
-    def __init__(self, gpu: Gpu, program: OpenClProgram) -> None:
+    def __init__(self, gpu: Gpu, program: Linked[OpenClProgram]) -> None:
         self.gpu, self._lock = gpu, threading.Lock()  # a kernel object holds its arguments
         with gpu.checked("building the kernel"), warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers report their successes
-            built = cl.Program(gpu.context, program.source).build()
-            self._kernels = [cl.Kernel(built, launch.name) for launch in program.plan.launches]
+            built = {id(part): cl.Program(gpu.context, part.source).build() for part in program.parts}
+            steps = list(zip(program.of_launches(), program.plan.launches, strict=True))
+            self._kernels = [cl.Kernel(built[id(part)], launch.name) for part, launch in steps]
             for kernel, launch in zip(self._kernels, program.plan.launches, strict=True):
                 self._check_threads(kernel, launch)
+        with gpu.checked("placing the kernel's weights"):
+            self._weights = memory.upload_weights(gpu, program)
+        self._kept: memory.Placed | None = None
 
     def run(self, call: Call) -> None:
         """Fills the call's outputs."""
-        with self._placed(call) as memory:
+        with self._placed(call) as placed:
             self._launch(call)
-            for tensor, array, held in zip(call.plan.tensors, call.arrays, memory, strict=True):
-                if tensor.role == "output":
-                    cl.enqueue_copy(self.gpu.queue, array, held, **_region(tensor, array))
+            placed.download(call)
 
     def time(self, call: Call) -> list[float]:
         """Measured seconds for one run, with warm caches, and with the gaps between its launches."""
@@ -69,30 +73,28 @@ class Loaded:
         return events
 
     @contextlib.contextmanager
-    def _placed(self, call: Call) -> Iterator[Sequence[Any]]:
+    def _placed(self, call: Call) -> Iterator[memory.Placed]:
         """Every tensor on the device, outputs and workspaces poisoned, and bound to the kernels."""
         with self.gpu.checked("running the kernel"), self._lock, contextlib.ExitStack() as cleanup:
-            memory = []
-            for tensor, array in zip(call.plan.tensors, call.arrays, strict=True):
-                memory.append(held := self._allocate(tensor, array))
-                cleanup.callback(held.release)
-                cl.enqueue_copy(self.gpu.queue, held, array, **_region(tensor, array))
+            if not call.plan.is_network:
+                cleanup.callback(self._release)
             cleanup.callback(self.gpu.queue.finish)
-            for kernel, launch in zip(self._kernels, call.plan.launches, strict=True):
-                kernel.set_args(*(_argument(each, memory, call) for each in launch.arguments))
-            yield memory
+            if self._kept is None or self._kept.symbols != call.symbols:
+                self._release()
+                self._kept = self._bind(call)
+            self._kept.upload(call)
+            yield self._kept
 
-    def _allocate(self, tensor: Tensor, array: np.ndarray) -> Any:
-        gpu, flags = self.gpu, cl.mem_flags.READ_WRITE
-        if array.nbytes > (most := gpu.device.max_mem_alloc_size):
-            raise DeviceError(f"{tensor.name} has {array.nbytes:,} bytes, and {gpu.name} allows {most:,}")
-        if not textures.is_texture(tensor.scope):
-            return cl.Buffer(gpu.context, flags, array.nbytes)
-        if reason := textures.why_too_large(tensor.scope, array.shape, gpu.image_limits):
-            raise DeviceError(f"{tensor.name} is too large for {gpu.name}: {reason}")
-        texel = cl.ImageFormat(cl.channel_order.RGBA, _CHANNEL_TYPES[tensor.dtype])
-        size = tuple(textures.image_size(tensor.scope, array.shape))
-        return cl.create_image(gpu.context, flags, texel, size, is_array=True)
+    def _bind(self, call: Call) -> memory.Placed:
+        placed = memory.Placed(self.gpu, call, self._weights)
+        for kernel, launch in zip(self._kernels, call.plan.launches, strict=True):
+            kernel.set_args(*(_argument(each, placed.held, call) for each in launch.arguments))
+        return placed
+
+    def _release(self) -> None:
+        kept, self._kept = self._kept, None
+        if kept is not None:
+            kept.release()
 
     def _check_threads(self, kernel: Any, launch: Launch) -> None:
         """Refuses too large a work-group. The limit depends on the registers that the kernel got."""
@@ -102,14 +104,7 @@ class Loaded:
             raise DeviceError(f"{needs}, and {self.gpu.name} allows it {most}")
 
 
-def _region(tensor: Tensor, array: np.ndarray) -> dict[str, Any]:
-    """What a copy needs to be told of an image. In every scope, its texels are in the array's order."""
-    if not textures.is_texture(tensor.scope):
-        return {}
-    return {"origin": (0, 0, 0), "region": tuple(textures.image_size(tensor.scope, array.shape))}
-
-
-def _argument(argument: Any, memory: Sequence[Any], call: Call) -> Any:
+def _argument(argument: Any, held: Sequence[Any], call: Call) -> Any:
     if "tensor" in argument:
-        return memory[argument["tensor"]]
+        return held[argument["tensor"]]
     return np.dtype(argument["dtype"]).type(evaluate(argument["size"], call.symbols))

@@ -9,9 +9,11 @@
 
 from tvm import ir, tirx
 
+from tir_conv import annotations
 from tir_conv.backends.adreno.passes import accesses, byte_vectors, checks, images, taps, texels
 from tir_conv.codegen import lowering
 from tir_conv.codegen.passes.constants import Literals
+from tir_conv.codegen.passes.divisions import without_zero_divisors
 
 
 class TexturePasses(lowering.Passes):
@@ -21,7 +23,8 @@ class TexturePasses(lowering.Passes):
         checks.check_target(func)
 
     def before_vectors(self, func: tirx.PrimFunc) -> tirx.PrimFunc:
-        return func.with_body(images.declare(accesses.lower(taps.skip_missing_taps(func.body))))
+        fills_image = annotations.IN_NETWORK not in func.attrs
+        return func.with_body(images.declare(accesses.lower(taps.skip_missing_taps(func.body), fills_image)))
 
     def after_flattening(self, func: tirx.PrimFunc) -> tirx.PrimFunc:
         # No `tidy`: OpenCL has no pragma to unroll with, so TVM must.
@@ -30,5 +33,6 @@ class TexturePasses(lowering.Passes):
     def finish(self, mod: ir.IRModule) -> ir.IRModule:
         for name, func in list(mod.functions_items()):
             if isinstance(func, tirx.PrimFunc):
-                mod[name] = func.with_body(images.allocate(texels.finish_reads(func.body)))
+                body = texels.finish_reads(without_zero_divisors(func.body))
+                mod[name] = func.with_body(images.allocate(body))
         return mod

@@ -4,7 +4,8 @@ A loop over a texel's channels reads it once before the loop and writes it once 
 reads its own texel. Any other store is an error, since an image cannot be written in part.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 from tvm import ir, sym, tirx
 
@@ -16,9 +17,13 @@ from tir_conv.textures import LANES
 _WHOLE = [tirx.Ramp(tirx.const(0, "int32"), tirx.const(1, "int32"), LANES)]
 
 
-def lower(body: tirx.Stmt) -> tirx.Stmt:
-    body = tir.rewrite(body, tirx.For, _lower_loop)
-    body = tir.rewrite(body, tirx.BufferStore, _lower_element)
+Read = Callable[..., tirx.Expr]  # of the texel that holds an element
+
+
+def lower(body: tirx.Stmt, fills_image: bool) -> tirx.Stmt:
+    read = functools.partial(texels.read, fills_image=fills_image)
+    body = tir.rewrite(body, tirx.For, lambda loop: _lower_loop(loop, read))
+    body = tir.rewrite(body, tirx.BufferStore, lambda store: _lower_element(store, read))
     for load in _texture_loads(body):
         raise CompileError(f"the texture {load.source.name} is read outside a store, as in an if's condition")
     return body
@@ -45,7 +50,7 @@ class _Channels:
         return self._analyzer.can_prove_equal(index, self.var)
 
 
-def _lower_loop(loop: tirx.For) -> tirx.Stmt:
+def _lower_loop(loop: tirx.For, read: Read) -> tirx.Stmt:
     is_predicated = isinstance(loop.body, tirx.IfThenElse) and loop.body.else_case is None
     predicates, store = ([loop.body.condition], loop.body.then_case) if is_predicated else ([], loop.body)
     is_plain = isinstance(loop.extent, tirx.IntImm) and loop.kind != tirx.ForKind.THREAD_BINDING
@@ -57,9 +62,9 @@ def _lower_loop(loop: tirx.For) -> tirx.Stmt:
     channels, value = _Channels(loop), store.value
     if annotations.NEEDLESS_PREDICATE in loop.annotations:
         value = value.args[1]
-    if not (predicates or is_written) and (whole := _as_one_read(store, value, channels)):
+    if not (predicates or is_written) and (whole := _as_one_read(store, value, channels, read)):
         return whole
-    before, value = _read_ahead(value, channels)
+    before, value = _read_ahead(value, channels, read)
     after: list[tirx.Stmt] = []
     if is_written:
         start, store, write = _gather_texel(loop, store, predicates, channels)
@@ -73,7 +78,9 @@ def _lower_loop(loop: tirx.For) -> tirx.Stmt:
     )
 
 
-def _as_one_read(store: tirx.BufferStore, value: tirx.Expr, channels: _Channels) -> tirx.Stmt | None:
+def _as_one_read(
+    store: tirx.BufferStore, value: tirx.Expr, channels: _Channels, read: Read
+) -> tirx.Stmt | None:
     """The loop as one read, in the usual case that it copies a texel into registers. Otherwise None."""
     copy = tir.as_copy(value)
     if copy is None or channels.count != LANES or store.buffer.scope() != "local":
@@ -84,18 +91,18 @@ def _as_one_read(store: tirx.BufferStore, value: tirx.Expr, channels: _Channels)
     is_run = not any(map(channels.varies, outer)) and channels.run_along(last - channels.first(last))
     if not (_is_read_alone(value, load) and is_whole and is_run) or any(map(channels.varies, conditions)):
         return None
-    texel = channels.first(texels.read(load, conditions))
+    texel = channels.first(read(load, conditions))
     return tirx.BufferStore(store.buffer, texel, channels.first([*outer, tir.ramp(last, LANES)]))
 
 
-def _read_ahead(value: tirx.Expr, channels: _Channels) -> tuple[list[tirx.Stmt], tirx.Expr]:
+def _read_ahead(value: tirx.Expr, channels: _Channels, read: Read) -> tuple[list[tirx.Stmt], tirx.Expr]:
     """The reads that serve the whole loop, and the value in terms of them."""
     copy = tir.as_copy(value)
     if copy and _is_read_alone(value, copy[0]) and channels.stay_in_a_texel(copy[0].indices):
         load, conditions = copy[0], [each for predicate in copy[1] for each in tir.conjuncts(predicate)]
         varying = list(filter(channels.varies, conditions))
         fixed = [each for each in conditions if not channels.varies(each)]
-        statements, held = _hold(channels.first(texels.read(load, fixed)))
+        statements, held = _hold(channels.first(read(load, fixed)))
         return statements, tir.or_zero(varying, held[load.indices[-1]])
 
     statements = []
@@ -103,7 +110,7 @@ def _read_ahead(value: tirx.Expr, channels: _Channels) -> tuple[list[tirx.Stmt],
     def from_registers(load: ir.TensorLoad) -> tirx.Expr:
         if not _is_texture(load) or tir.loads(load.indices) or not channels.stay_in_a_texel(load.indices):
             return load
-        reads, held = _hold(channels.first(texels.read(load)))
+        reads, held = _hold(channels.first(read(load)))
         statements.extend(reads)
         return held[load.indices[-1]]
 
@@ -137,7 +144,7 @@ def _remaining_loop(loop: tirx.For, body: tirx.Stmt) -> tirx.For:
     )
 
 
-def _lower_element(store: tirx.BufferStore) -> tirx.Stmt:
+def _lower_element(store: tirx.BufferStore, read: Read) -> tirx.Stmt:
     if textures.is_texture(store.buffer.scope()):
         raise _scalar_store(store)
     statements: list[tirx.Stmt] = []
@@ -145,7 +152,7 @@ def _lower_element(store: tirx.BufferStore) -> tirx.Stmt:
     def from_registers(load: ir.TensorLoad) -> tirx.Expr:
         if not _is_texture(load):
             return load
-        reads, held = _hold(texels.read(load))
+        reads, held = _hold(read(load))
         statements.extend(reads)
         return held[load.indices[-1]]
 

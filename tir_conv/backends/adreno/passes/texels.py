@@ -17,14 +17,15 @@ _MACROS = "".join(
 )
 
 
-def read(load: ir.TensorLoad, conditions: Sequence[tirx.Expr] = ()) -> tirx.Expr:
+def read(load: ir.TensorLoad, conditions: Sequence[tirx.Expr] = (), *, fills_image: bool) -> tirx.Expr:
     """The texel that holds an element, or zeros if a condition fails. It is safe at any index.
 
     There is no branch: a failed condition moves the read onto the border, unless it is there already.
+    Only a texture that fills its image has the border right after it.
     """
     texture = load.source
     x, y, z = _coordinates(texture, load.indices)
-    if needed := [each for each in conditions if not _border_covers(each, texture, load.indices)]:
+    if needed := [each for each in conditions if not _border_covers(each, load, fills_image)]:
         x = tirx.Select(tirx.all(*needed), x, tir.like(x, -1))
     dtype = str(texture.dtype)
     return tirx.call_pure_extern(tir.vector_dtype(dtype, LANES), _READS[dtype], texture.data, x, y, z)
@@ -84,14 +85,15 @@ def _coordinates(texture: tirx.Buffer, indices: Sequence[tirx.Expr]) -> Sides:
     )
 
 
-def _border_covers(condition: tirx.Expr, texture: tirx.Buffer, indices: Sequence[tirx.Expr]) -> bool:
+def _border_covers(condition: tirx.Expr, load: ir.TensorLoad, fills_image: bool) -> bool:
     """Whether it only says that an index which leads the width or the height is within its axis."""
     if (margin := _margin(condition)) is None:
         return False
-    width, height, _ = textures.by_side(texture.scope(), list(zip(indices, texture.shape, strict=True)))
+    axes = list(zip(load.indices, load.source.shape, strict=True))
+    width, height, _ = textures.by_side(load.source.scope(), axes)
     for side in (width, height):
         for index, size in [axis for axis in side if not tir.is_constant(axis[1], 1)][:1]:
-            for room in (index, size - 1 - index):
+            for room in (index, size - 1 - index)[: 1 + fills_image]:
                 spare = sym.Analyzer().simplify(margin - room)
                 if isinstance(spare, tirx.IntImm) and spare.value >= 0:
                     return True

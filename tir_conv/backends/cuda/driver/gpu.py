@@ -11,6 +11,7 @@ from tir_conv.backends.cuda.device import Figures, arch_version
 from tir_conv.backends.cuda.driver.calls import beside_capture, call
 from tir_conv.backends.cuda.program import CudaProgram
 from tir_conv.errors import DeviceError
+from tir_conv.runtime.linking import Linked, as_linked
 
 OLDEST_DRIVER = 13000  # NVRTC 13's binaries need a CUDA 13 driver
 VIRTUAL_PREFIX = "Virtual "  # of the name of a GPU that a stand-in driver only plays
@@ -45,12 +46,12 @@ class Gpu:
         """The context that PyTorch, CuPy, JAX and TVM use too."""
         return call(driver.cuDevicePrimaryCtxRetain, self._device)
 
-    def why_not(self, program: CudaProgram) -> str:
+    def why_not(self, program: CudaProgram | Linked[CudaProgram]) -> str:
         """Why the program cannot run here, or nothing."""
-        version = arch_version(program.arch)
-        runs_later = program.arch[-1].isdigit() or (program.arch[-1] == "f" and self.is_native(program))
+        version = arch_version(arch := (part := as_linked(program).parts[0]).arch)
+        runs_later = arch[-1].isdigit() or (arch[-1] == "f" and self.is_native(part))
         if version > self.version or (version < self.version and not runs_later):
-            return f"the {self.name} is sm_{self.version} and cannot run code for {program.arch}"
+            return f"the {self.name} is sm_{self.version} and cannot run code for {arch}"
         needed, most = max(each.shared_bytes for each in program.plan.launches), self.figures.shared_per_block
         return f"the {self.name} has {most} bytes of shared memory, not {needed}" if needed > most else ""
 

@@ -17,6 +17,7 @@ from tir_conv.backends.cuda.driver.workspaces import Workspaces
 from tir_conv.backends.cuda.program import CudaProgram
 from tir_conv.errors import ArgumentError, DeviceError
 from tir_conv.runtime import arrays, views
+from tir_conv.runtime.linking import Linked
 
 MOST_SHAPES = 256  # whose launches are remembered
 
@@ -25,9 +26,13 @@ class _Prepared:
     """What every launch on tensors of the same forms has in common."""
 
     def __init__(
-        self, module: Module, program: CudaProgram, symbols: dict[str, int], forms: Sequence[tensors.Form]
+        self,
+        module: Module,
+        program: Linked[CudaProgram],
+        symbols: dict[str, int],
+        forms: Sequence[tensors.Form],
     ) -> None:
-        self.launches = Launches(module, program.plan, symbols)
+        self.launches, self.weights = Launches(module, program.plan, symbols), module.weights
         *self.offsets, self.workspace_bytes = arrays.workspace_offsets(program.plan, symbols)
         self.bytes = [*(form.bytes for form in forms), self.workspace_bytes]
 
@@ -35,7 +40,7 @@ class _Prepared:
 class Launcher:
     """A program on every GPU that it has met."""
 
-    def __init__(self, program: CudaProgram) -> None:
+    def __init__(self, program: Linked[CudaProgram]) -> None:
         self._program = program
         self._parameters = tensors.Parameters(program)
         self._modules: dict[Gpu, Module] = {}
@@ -69,7 +74,10 @@ class Launcher:
             parameters.check_places(starts, prepared.bytes)
             if size and workspace is None:
                 starts.append(self._workspaces(gpu).address(streams.queue_of(handle, is_captured), size))
-            self._enqueue(prepared.launches, parameters.in_plans_order(starts, prepared.offsets), handle, gpu)
+            if is_captured:
+                self.module(gpu).keep_loaded(with_weights=True)
+            pointers = parameters.in_plans_order(starts, prepared.offsets, prepared.weights)
+            self._enqueue(prepared.launches, pointers, handle, gpu)
 
     def _gpu_of(self, given: Sequence[Any]) -> Gpu:
         self._parameters.check_count(given)
@@ -88,7 +96,7 @@ class Launcher:
                 return None
             if len(self._prepared) >= MOST_SHAPES:
                 self._prepared.clear()
-            (module := self.module(gpu)).keep_loaded()
+            (module := self.module(gpu)).keep_loaded(with_weights=False)
             prepared = self._prepared[key] = _Prepared(module, self._program, symbols, forms)
         return prepared
 

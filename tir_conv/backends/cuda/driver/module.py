@@ -4,9 +4,10 @@ import ctypes
 import itertools
 import os
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from cuda.bindings import driver
 
 from tir_conv.backends.cuda.driver import ptx_dump
@@ -14,31 +15,53 @@ from tir_conv.backends.cuda.driver.calls import beside_capture, call
 from tir_conv.backends.cuda.driver.gpu import Gpu
 from tir_conv.backends.cuda.driver.tensor_maps import MapArgument
 from tir_conv.backends.cuda.program import CudaProgram
+from tir_conv.runtime.linking import Linked
 from tir_conv.runtime.plan import Launch, Plan, evaluate, map_at
 
 OVERLAP_VARIABLE = "TIR_CONV_OVERLAP_LAUNCHES"
 
 
 class Module:
-    """A program's code on one GPU, which stays loaded until this is deleted."""
+    """A program's code and weights on one GPU, which stay there until this is deleted."""
 
-    def __init__(self, gpu: Gpu, program: CudaProgram) -> None:
-        self.gpu = gpu
-        ptx_dump.keep(program.cubin, program.ptx)
-        image = program.cubin if gpu.is_native(program) else program.ptx.encode() + b"\0"
+    def __init__(self, gpu: Gpu, program: Linked[CudaProgram]) -> None:
+        self.gpu, self._releases = gpu, list[weakref.finalize]()
+        steps = list(zip(program.of_launches(), program.plan.launches, strict=True))
         with beside_capture():
-            handle = call(driver.cuModuleLoadData, image)
-            self._unload = weakref.finalize(self, gpu.release, driver.cuModuleUnload, handle)
-            self._unload.atexit = False
-            self.functions = [_function(handle, launch) for launch in program.plan.launches]
+            handles = {id(part): self._load(part) for part in program.parts}
+            self.functions = [_function(handles[id(part)], launch) for part, launch in steps]
+            self.weights = {name: self._upload(array) for name, array in program.weights.items()}
         may_overlap = os.environ.get(OVERLAP_VARIABLE) != "0"
-        self.are_dependent = [
-            may_overlap and program.is_dependent(each.name) for each in program.plan.launches
-        ]
+        self.are_dependent = [may_overlap and part.is_dependent(launch.name) for part, launch in steps]
 
-    def keep_loaded(self) -> None:
-        """Leaves the code on the GPU for good, for when a stream or a graph may outlive this object."""
-        self._unload.detach()
+    def keep_loaded(self, with_weights: bool) -> None:
+        """Leaves the code on the GPU for good, for when a stream or a graph may outlive this object.
+
+        Freeing the weights waits for the streams, so only a graph needs those kept.
+        """
+        for release in self._releases[: None if with_weights else len(self._releases) - len(self.weights)]:
+            release.detach()
+
+    def _load(self, part: CudaProgram) -> Any:
+        ptx_dump.keep(part.cubin, part.ptx)
+        image = part.cubin if self.gpu.is_native(part) else part.ptx.encode() + b"\0"
+        return self._own(driver.cuModuleUnload, call(driver.cuModuleLoadData, image))
+
+    def _upload(self, array: np.ndarray) -> int:
+        address = self._own(driver.cuMemFree, call(driver.cuMemAlloc, array.nbytes))
+        # A copy on the default stream would wait for other streams, which spoils a capture.
+        stream = call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
+        try:
+            call(driver.cuMemcpyHtoDAsync, address, array.ctypes.data, array.nbytes, stream)
+            call(driver.cuStreamSynchronize, stream)
+        finally:
+            driver.cuStreamDestroy(stream)
+        return int(address)
+
+    def _own(self, destroy: Callable[[Any], Any], handle: Any) -> Any:
+        self._releases.append(weakref.finalize(self, self.gpu.release, destroy, handle))
+        self._releases[-1].atexit = False
+        return handle
 
 
 def _function(module: Any, launch: Launch) -> Any:

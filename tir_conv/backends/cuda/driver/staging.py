@@ -1,7 +1,10 @@
 """Runs and times a program on host arrays, which are copied to the GPU for the call."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,51 +14,77 @@ from tir_conv.backends.cuda.driver.calls import beside_capture, call
 from tir_conv.backends.cuda.driver.module import Launches, Module
 from tir_conv.runtime import timing
 from tir_conv.runtime.arrays import Call
+from tir_conv.runtime.plan import Tensor
 
 
-def run(module: Module, given: Call) -> None:
-    """Fills the call's outputs."""
-    with _staged(module, given) as staged:
-        staged.launch()
-        staged.download()
+class Stage:
+    """Calls on one GPU. A network keeps its memory and its graph, for the next call of the same sizes."""
 
+    def __init__(self, module: Module) -> None:
+        self._module, self._lock = module, threading.Lock()
+        self._kept: _Staged | None = None
+        self._cleanup = contextlib.ExitStack()
+        weakref.finalize(self, module.gpu.release, contextlib.ExitStack.close, self._cleanup).atexit = False
 
-def time(module: Module, given: Call) -> list[float]:
-    """Measured seconds for one run, with warm caches. A graph keeps Python's launch time out of it."""
-    with _staged(module, given) as staged:
-        count = timing.runs_per_sample(staged.time_graph(1, 2)[-1])
-        return staged.time_graph(count, timing.SAMPLES + 1)[1:]
+    def run(self, given: Call) -> None:
+        """Fills the call's outputs."""
+        with self._staged(given) as staged:
+            staged.submit()
+            staged.download(given)
 
+    def time(self, given: Call) -> list[float]:
+        """Measured seconds for one run, with warm caches. A graph keeps Python's launch time out of it."""
+        with self._module.gpu, beside_capture(), contextlib.ExitStack() as cleanup:
+            (staged := _Staged(self._module, given, cleanup)).upload(given)
+            count = timing.runs_per_sample(staged.time_graph(1, 2)[-1])
+            return staged.time_graph(count, timing.SAMPLES + 1)[1:]
 
-@contextlib.contextmanager
-def _staged(module: Module, given: Call) -> Iterator["_Staged"]:
-    with module.gpu, beside_capture(), contextlib.ExitStack() as cleanup:
-        yield _Staged(module, given, cleanup)
+    @contextlib.contextmanager
+    def _staged(self, given: Call) -> Iterator["_Staged"]:
+        with self._module.gpu, beside_capture(), contextlib.ExitStack() as cleanup:
+            if given.plan.is_network:
+                cleanup.enter_context(self._lock)
+            staged = self._reused(given) if given.plan.is_network else _Staged(self._module, given, cleanup)
+            staged.upload(given)
+            yield staged
+
+    def _reused(self, given: Call) -> "_Staged":
+        if self._kept is None or self._kept.symbols != given.symbols:
+            self._kept = None
+            self._cleanup.close()
+            self._kept = _Staged(self._module, given, self._cleanup)
+        return self._kept
 
 
 class _Staged:
-    """A call's tensors on the device, with a stream of their own, until `cleanup` closes."""
+    """Memory for tensors of a call's shapes, with a stream of their own, until `cleanup` closes."""
 
     def __init__(self, module: Module, given: Call, cleanup: contextlib.ExitStack) -> None:
-        self._given, self._cleanup = given, cleanup
+        self.symbols, self._cleanup = given.symbols, cleanup
         self._launches = Launches(module, given.plan, given.symbols)
         flags = driver.CUstream_flags.CU_STREAM_NON_BLOCKING
         self._stream = self._own(driver.cuStreamDestroy, driver.cuStreamCreate, flags)
-        self._pointers = [self._upload(array) for array in given.arrays]
+        self._pointers = self._place(module, given)
+        self._graph = self._instantiate(1) if given.plan.is_network else None
 
-    def launch(self) -> None:
-        self._launches.enqueue(self._pointers, self._stream)
+    def upload(self, given: Call) -> None:
+        """Outputs and workspaces go up too, with their poison."""
+        for array, pointer in self._having(given, ("input", "output", "workspace")):
+            call(driver.cuMemcpyHtoDAsync, pointer, array.ctypes.data, array.nbytes, self._stream)
 
-    def download(self) -> None:
-        for tensor, array, pointer in zip(
-            self._given.plan.tensors, self._given.arrays, self._pointers, strict=True
-        ):
-            if tensor.role == "output":
-                call(driver.cuMemcpyDtoHAsync, array.ctypes.data, pointer, array.nbytes, self._stream)
+    def submit(self) -> None:
+        if self._graph is None:
+            self._launches.enqueue(self._pointers, self._stream)
+        else:
+            call(driver.cuGraphLaunch, self._graph, self._stream)
+
+    def download(self, given: Call) -> None:
+        for array, pointer in self._having(given, ("output",)):
+            call(driver.cuMemcpyDtoHAsync, array.ctypes.data, pointer, array.nbytes, self._stream)
         call(driver.cuStreamSynchronize, self._stream)
 
     def time_graph(self, count: int, samples: int) -> list[float]:
-        runnable = self._own(driver.cuGraphExecDestroy, driver.cuGraphInstantiate, self._capture(count), 0)
+        runnable = self._instantiate(count)
         start, end = (self._own(driver.cuEventDestroy, driver.cuEventCreate, 0) for _ in range(2))
         seconds = []
         for _ in range(samples):
@@ -66,12 +95,32 @@ class _Staged:
             seconds.append(call(driver.cuEventElapsedTime, start, end) / 1e3 / count)
         return seconds
 
+    def _having(self, given: Call, roles: Sequence[str]) -> list[tuple[np.ndarray, int]]:
+        triples = zip(given.plan.tensors, given.arrays, self._pointers, strict=True)
+        return [(array, pointer) for tensor, array, pointer in triples if tensor.role in roles]
+
+    def _place(self, module: Module, given: Call) -> list[int]:
+        """The address of each of the plan's tensors."""
+        placement = given.placement()
+        arena = self._allocate(placement.arena_bytes) if placement.offsets else 0
+
+        def address(index: int, tensor: Tensor) -> int:
+            if tensor.role == "activation":
+                return arena + placement.offsets[index]
+            is_resident = tensor.role == "constant"
+            return module.weights[tensor.name] if is_resident else self._allocate(given.arrays[index].nbytes)
+
+        return list(itertools.starmap(address, enumerate(given.plan.tensors)))
+
+    def _instantiate(self, count: int) -> Any:
+        return self._own(driver.cuGraphExecDestroy, driver.cuGraphInstantiate, self._capture(count), 0)
+
     def _capture(self, count: int) -> Any:
         mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         call(driver.cuStreamBeginCapture, self._stream, mode)
         try:
             for _ in range(count):
-                self.launch()
+                self._launches.enqueue(self._pointers, self._stream)
         except BaseException:  # a capture that is left open would bar this thread from allocating
             if graph := driver.cuStreamEndCapture(self._stream)[1]:
                 driver.cuGraphDestroy(graph)
@@ -83,8 +132,5 @@ class _Staged:
         self._cleanup.callback(destroy, handle)
         return handle
 
-    def _upload(self, array: np.ndarray) -> int:
-        """Copies an array to the device, and returns its address. Outputs go up too, with their poison."""
-        pointer = self._own(driver.cuMemFree, driver.cuMemAlloc, array.nbytes)
-        call(driver.cuMemcpyHtoDAsync, pointer, array.ctypes.data, array.nbytes, self._stream)
-        return int(pointer)
+    def _allocate(self, size: int) -> int:
+        return int(self._own(driver.cuMemFree, driver.cuMemAlloc, size))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,11 @@ from tir_conv.backends.cuda.driver.calls import beside_capture
 from tir_conv.backends.cuda.program import CudaProgram
 from tir_conv.errors import ArgumentError
 from tir_conv.runtime import arrays, views
+from tir_conv.runtime.linking import Linked
 
 # Instructions that need a tensor aligned to 32 bytes, where all others are content with 16.
 _WIDE_ACCESS = re.compile(r"wmma\.(load|store)\S*\.global|\.global\S*\.(v8|v4\.[a-z]64)")
+_ROLES = (*arrays.GIVEN, *arrays.OWN, "constant")
 _ORDINAL = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 
 
@@ -65,13 +67,14 @@ def ordinal_of(name: str, tensor: Any) -> int:
 class Parameters:
     """What a launch takes: the inputs, the outputs, and last the workspace."""
 
-    def __init__(self, program: CudaProgram) -> None:
+    def __init__(self, program: Linked[CudaProgram]) -> None:
         self._plan = program.plan
-        by_role = sorted(enumerate(self._plan.tensors), key=lambda pair: arrays.ROLES.index(pair[1].role))
+        by_role = sorted(enumerate(self._plan.tensors), key=lambda pair: _ROLES.index(pair[1].role))
         self._places = sorted(range(len(by_role)), key=lambda place: by_role[place][0])
-        self._tensors = [tensor for _, tensor in by_role if tensor.role != "workspace"]
+        self._tensors = [tensor for _, tensor in by_role if tensor.role in arrays.GIVEN]
+        self._constants = [tensor.name for _, tensor in by_role if tensor.role == "constant"]
         self._inputs = sum(tensor.role == "input" for tensor in self._tensors)
-        self._alignment = 32 if _WIDE_ACCESS.search(program.ptx) else 16
+        self._alignment = 32 if any(_WIDE_ACCESS.search(part.ptx) for part in program.parts) else 16
         self.names = [*(tensor.name for tensor in self._tensors), "workspace"]
 
     def check_count(self, given: Sequence[Any]) -> None:
@@ -112,10 +115,13 @@ class Parameters:
                     names = f"{self.names[place]} overlaps {self.names[other]}"
                     raise ArgumentError(f"{names}, and a kernel cannot work in place")
 
-    def in_plans_order(self, starts: list[int], offsets: Sequence[int]) -> list[int]:
+    def in_plans_order(
+        self, starts: list[int], offsets: Sequence[int], weights: Mapping[str, int]
+    ) -> list[int]:
         """The address of each of the plan's tensors. Its own lie at those offsets in the workspace."""
         if offsets:
             starts = starts[:-1] + [starts[-1] + offset for offset in offsets]
+        starts = [*starts, *map(weights.__getitem__, self._constants)]
         return [starts[place] for place in self._places]
 
     def _view(self, place: int, tensor: Any, ordinal: int, stream: int) -> Any:

@@ -12,6 +12,7 @@ from tir_conv.backends.vulkan import probes
 from tir_conv.backends.vulkan.program import VulkanProgram
 from tir_conv.errors import DeviceError
 from tir_conv.runtime import saving
+from tir_conv.runtime.linking import Linked
 
 if TYPE_CHECKING:
     from tir_conv.backends.vulkan.driver.gpu import Gpu
@@ -33,12 +34,13 @@ def find_gpu() -> "Gpu | str":
         return str(error)
 
 
-def load(program: VulkanProgram) -> "Loaded":
+def load(program: Linked[VulkanProgram]) -> "Loaded":
     gpu = find_gpu()
     if isinstance(gpu, str):
         raise DeviceError(f"the kernel cannot run: {gpu}")
-    if reason := gpu.why_not(program):
-        raise DeviceError(f"the kernel is for {program.model} and cannot run here: {reason}")
+    for part in program.parts:
+        if reason := gpu.why_not(part):
+            raise DeviceError(f"the kernel is for {part.model} and cannot run here: {reason}")
     from tir_conv.backends.vulkan.driver.loaded import Loaded
 
     return Loaded(gpu, program)

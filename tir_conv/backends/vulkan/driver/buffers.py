@@ -1,8 +1,9 @@
 """A call's tensors in the device's own memory, and the staging buffers that they travel through."""
 
 import contextlib
-from collections.abc import Sequence
-from typing import Any
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import vulkan as vk
@@ -10,7 +11,8 @@ import vulkan as vk
 from tir_conv.backends.vulkan.driver.gpu import Gpu
 from tir_conv.device import VECTOR_BYTES
 from tir_conv.errors import ArgumentError, DeviceError
-from tir_conv.runtime.arrays import Call, poisoned
+from tir_conv.runtime.arrays import GIVEN, Call, poisoned
+from tir_conv.runtime.memory import aligned
 
 LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
@@ -41,49 +43,27 @@ def check_sizes(gpu: Gpu, call: Call) -> None:
             )
 
 
-class Buffers:
-    """The device buffers for calls with that one's shapes. They last until `cleanup` closes."""
+class Span(NamedTuple):
+    """Where a tensor lies on the device."""
 
-    def __init__(self, gpu: Gpu, call: Call, cleanup: contextlib.ExitStack) -> None:
+    buffer: Any
+    offset: int
+    size: int
+
+
+class _Allocator:
+    def __init__(self, gpu: Gpu, cleanup: contextlib.ExitStack) -> None:
         self._gpu, self._cleanup = gpu, cleanup
-        self._roles = [tensor.role for tensor in call.plan.tensors]
-        self._sizes = [-(-array.nbytes // VECTOR_BYTES) * VECTOR_BYTES for array in call.arrays]
+
+    def local(self, size: int) -> Span:
         usage = _TRANSFER | vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
-        self._buffers = [self._allocate(size, usage, LOCAL)[0] for size in self._sizes]
-        self._staging, self._mapped = {}, {}
-        for index, (array, size) in enumerate(zip(call.arrays, self._sizes, strict=True)):
-            if self._roles[index] != "workspace":
-                self._staging[index], memory = self._allocate(size, _TRANSFER, MAPPABLE, CACHED)
-                mapping = vk.vkMapMemory(gpu.handle, memory, 0, size, 0)
-                self._mapped[index] = np.frombuffer(mapping, np.uint8, array.nbytes)
+        return Span(self._allocate(_whole_vectors(size), usage, LOCAL)[0], 0, _whole_vectors(size))
 
-    def descriptor(self, index: int) -> Any:
-        size = min(self._sizes[index], self._gpu.device.buffer_bytes)
-        return vk.VkDescriptorBufferInfo(self._buffers[index], 0, size)
-
-    def upload(self, commands: Any, call: Call) -> None:
-        """Records the copies of the inputs. The other tensors are poisoned where they lie."""
-        for index, (array, buffer) in enumerate(zip(call.arrays, self._buffers, strict=True)):
-            if self._roles[index] == "input":
-                self._mapped[index][:] = _bytes_of(array)
-                region = vk.VkBufferCopy(0, 0, self._sizes[index])
-                vk.vkCmdCopyBuffer(commands, self._staging[index], buffer, 1, region)
-            else:
-                high_word = poisoned([4], array.dtype.name).view(np.uint32)[-1]
-                vk.vkCmdFillBuffer(commands, buffer, 0, self._sizes[index], int(high_word))
-
-    def download(self, commands: Any) -> None:
-        for index in self._outputs():
-            region = vk.VkBufferCopy(0, 0, self._sizes[index])
-            vk.vkCmdCopyBuffer(commands, self._buffers[index], self._staging[index], 1, region)
-
-    def fill_outputs(self, call: Call) -> None:
-        """Fills the call's outputs from the staging buffers, once the download has run."""
-        for index in self._outputs():
-            _bytes_of(call.arrays[index])[:] = self._mapped[index]
-
-    def _outputs(self) -> list[int]:
-        return [index for index, role in enumerate(self._roles) if role == "output"]
+    def staging(self, size: int) -> tuple[Any, np.ndarray]:
+        """A buffer, and its bytes as the host sees them."""
+        buffer, memory = self._allocate(_whole_vectors(size), _TRANSFER, MAPPABLE, CACHED)
+        mapping = vk.vkMapMemory(self._gpu.handle, memory, 0, _whole_vectors(size), 0)
+        return buffer, np.frombuffer(mapping, np.uint8, size)
 
     def _allocate(self, size: int, usage: int, needed: int, liked: int = 0) -> tuple[Any, Any]:
         device = self._gpu.handle
@@ -95,6 +75,79 @@ class Buffers:
         self._cleanup.callback(vk.vkFreeMemory, device, memory, None)
         vk.vkBindBufferMemory(device, buffer, memory, 0)
         return buffer, memory
+
+
+def upload_weights(
+    gpu: Gpu, weights: Mapping[str, np.ndarray], cleanup: contextlib.ExitStack
+) -> dict[str, Span]:
+    """Puts them in one buffer, as a device may allow only 4,096 allocations."""
+    if not weights:
+        return {}
+    *offsets, total = itertools.accumulate((aligned(each.nbytes) for each in weights.values()), initial=0)
+    home = _Allocator(gpu, cleanup).local(total).buffer
+    with contextlib.ExitStack() as staging_cleanup:
+        staging, mapped = _Allocator(gpu, staging_cleanup).staging(total)
+        for offset, array in zip(offsets, weights.values(), strict=True):
+            mapped[offset : offset + array.nbytes] = _bytes_of(array)
+        region = vk.VkBufferCopy(0, 0, total)
+        gpu.execute(lambda commands: vk.vkCmdCopyBuffer(commands, staging, home, 1, region))
+    pairs = zip(weights.items(), offsets, strict=True)
+    return {name: Span(home, offset, _whole_vectors(array.nbytes)) for (name, array), offset in pairs}
+
+
+class Buffers:
+    """The device buffers for calls with that one's shapes. They last until `cleanup` closes."""
+
+    def __init__(
+        self, gpu: Gpu, call: Call, weights: Mapping[str, Span], cleanup: contextlib.ExitStack
+    ) -> None:
+        self._gpu, self._tensors = gpu, call.plan.tensors
+        allocator, placement = _Allocator(gpu, cleanup), call.placement()
+        arena = allocator.local(placement.arena_bytes).buffer if placement.offsets else None
+
+        def span(index: int, array: np.ndarray) -> Span:
+            if (tensor := self._tensors[index]).role == "activation":
+                return Span(arena, placement.offsets[index], _whole_vectors(array.nbytes))
+            return weights[tensor.name] if tensor.role == "constant" else allocator.local(array.nbytes)
+
+        self._spans = list(itertools.starmap(span, enumerate(call.arrays)))
+        self._staging = {
+            index: allocator.staging(call.arrays[index].nbytes) for index in self._having(*GIVEN)
+        }
+
+    def descriptor(self, index: int) -> Any:
+        buffer, offset, size = self._spans[index]
+        return vk.VkDescriptorBufferInfo(buffer, offset, min(size, self._gpu.device.buffer_bytes))
+
+    def take_inputs(self, call: Call) -> None:
+        for index in self._having("input"):
+            self._staging[index][1][:] = _bytes_of(call.arrays[index])
+
+    def upload(self, commands: Any) -> None:
+        """Records the copies of the inputs. Outputs and workspaces are poisoned where they lie."""
+        for index in self._having("input"):
+            buffer, _, size = self._spans[index]
+            vk.vkCmdCopyBuffer(commands, self._staging[index][0], buffer, 1, vk.VkBufferCopy(0, 0, size))
+        for index in self._having("output", "workspace"):
+            high_word = poisoned([4], self._tensors[index].dtype).view(np.uint32)[-1]
+            vk.vkCmdFillBuffer(commands, *self._spans[index], int(high_word))
+
+    def download(self, commands: Any) -> None:
+        for index in self._having("output"):
+            buffer, _, size = self._spans[index]
+            vk.vkCmdCopyBuffer(commands, buffer, self._staging[index][0], 1, vk.VkBufferCopy(0, 0, size))
+
+    def fill_outputs(self, call: Call) -> None:
+        """Fills the call's outputs from the staging buffers, once the download has run."""
+        for index in self._having("output"):
+            _bytes_of(call.arrays[index])[:] = self._staging[index][1]
+
+    def _having(self, *roles: str) -> list[int]:
+        return [index for index, tensor in enumerate(self._tensors) if tensor.role in roles]
+
+
+def _whole_vectors(size: int) -> int:
+    return size + -size % VECTOR_BYTES
 
 
 def _bytes_of(array: np.ndarray) -> np.ndarray:

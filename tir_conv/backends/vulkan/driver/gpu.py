@@ -56,21 +56,26 @@ class Gpu:
     def execute(self, record: Callable[[Any], None]) -> None:
         """Runs the commands that `record` writes into a command buffer, and waits for them."""
         with contextlib.ExitStack() as cleanup:
-            with checked("recording the kernel's commands"):
-                pool = self.own(
-                    cleanup, "CommandPool", vk.VkCommandPoolCreateInfo(queueFamilyIndex=self.family)
-                )
-                wanted = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
-                (commands,) = vk.vkAllocateCommandBuffers(self.handle, wanted)
-                once = vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT
-                vk.vkBeginCommandBuffer(commands, vk.VkCommandBufferBeginInfo(flags=once))
-                record(commands)
-                vk.vkEndCommandBuffer(commands)
-            with checked("running the kernel"), self._lock:
-                try:
-                    vk.vkQueueSubmit(self._queue, 1, vk.VkSubmitInfo(pCommandBuffers=[commands]), None)
-                finally:  # even on Ctrl-C, nothing may be freed while it is in use
-                    vk.vkQueueWaitIdle(self._queue)
+            self.submit(self.record(record, cleanup))
+
+    def record(self, record: Callable[[Any], None], cleanup: contextlib.ExitStack) -> Any:
+        """A command buffer with what `record` writes, which can be submitted until `cleanup` closes."""
+        with checked("recording the kernel's commands"):
+            pool = self.own(cleanup, "CommandPool", vk.VkCommandPoolCreateInfo(queueFamilyIndex=self.family))
+            wanted = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
+            (commands,) = vk.vkAllocateCommandBuffers(self.handle, wanted)
+            vk.vkBeginCommandBuffer(commands, vk.VkCommandBufferBeginInfo())
+            record(commands)
+            vk.vkEndCommandBuffer(commands)
+        return commands
+
+    def submit(self, commands: Any) -> None:
+        """Runs a command buffer, and waits for it."""
+        with checked("running the kernel"), self._lock:
+            try:
+                vk.vkQueueSubmit(self._queue, 1, vk.VkSubmitInfo(pCommandBuffers=[commands]), None)
+            finally:  # even on Ctrl-C, nothing may be freed while it is in use
+                vk.vkQueueWaitIdle(self._queue)
 
     def _create(self) -> Any:
         has_matrices = COOPERATIVE_MATRIX in self.device.features

@@ -1,9 +1,9 @@
-"""A program on the device: its pipelines, and the buffers of its last call, which the next may reuse."""
+"""A program on the device: its pipelines, its weights, and its last call's buffers, to use again."""
 
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import vulkan as vk
@@ -11,21 +11,27 @@ import vulkan as vk
 from tir_conv.backends.vulkan.driver import buffers, pipeline
 from tir_conv.backends.vulkan.driver.gpu import Gpu
 from tir_conv.backends.vulkan.driver.instance import checked, free_with
-from tir_conv.backends.vulkan.program import VulkanProgram
+from tir_conv.backends.vulkan.program import VulkanProgram, shaders_of
 from tir_conv.errors import DeviceError
 from tir_conv.runtime import timing
 from tir_conv.runtime.arrays import Call
+from tir_conv.runtime.linking import Linked
 
 
 class Loaded:
     """A program's pipelines and buffers. All that it holds on the device is freed with it."""
 
-    def __init__(self, gpu: Gpu, program: VulkanProgram) -> None:
+    def __init__(self, gpu: Gpu, program: Linked[VulkanProgram]) -> None:
         self.gpu, self._lock = gpu, threading.Lock()
         self._last: _Session | None = None
         with contextlib.ExitStack() as cleanup:
-            pairs = zip(program.plan.launches, program.shaders, strict=True)
-            self._pipelines = [pipeline.Pipeline(gpu, launch, shader, cleanup) for launch, shader in pairs]
+            kernels = zip(program.plan.launches, shaders_of(program), strict=True)
+            self._pipelines = {
+                name: pipeline.Pipeline(gpu, *each, cleanup)
+                for name, each in {launch.name: (launch, shader) for launch, shader in kernels}.items()
+            }
+            with checked("placing the kernel's weights"):
+                self._weights = buffers.upload_weights(gpu, program.weights, cleanup)
             self._session_cleanup = cleanup.enter_context(contextlib.ExitStack())
             free_with(self, cleanup.pop_all().close, parent=gpu)
 
@@ -50,23 +56,31 @@ class Loaded:
                 self._last = None
                 self._session_cleanup.close()
                 with contextlib.ExitStack() as cleanup:  # which frees at once what a failure leaves
-                    self._last = _Session(self.gpu, self._pipelines, call, cleanup)
+                    placed = buffers.Buffers(self.gpu, call, self._weights, cleanup)
+                    self._last = _Session(self.gpu, self._pipelines, placed, call, cleanup)
                     self._session_cleanup.push(cleanup.pop_all())
             yield self._last
 
 
 class _Session:
-    """Tensors of a call's shapes on the device, until `cleanup` closes."""
+    """Tensors of a call's shapes on the device, and the commands of a run, until `cleanup` closes."""
 
     def __init__(
-        self, gpu: Gpu, pipelines: Sequence[pipeline.Pipeline], call: Call, cleanup: contextlib.ExitStack
+        self,
+        gpu: Gpu,
+        pipelines: Mapping[str, pipeline.Pipeline],
+        placed: buffers.Buffers,
+        call: Call,
+        cleanup: contextlib.ExitStack,
     ) -> None:
-        self._gpu, self.symbols = gpu, call.symbols
-        self._buffers = buffers.Buffers(gpu, call, cleanup)
-        self._bound = [(each, each.bind(self._buffers, cleanup)) for each in pipelines]
+        self._gpu, self._buffers, self.symbols = gpu, placed, call.symbols
+        launches = [(pipelines[each.name], each) for each in call.plan.launches]
+        self._bound = [(each, launch, each.bind(launch, placed, cleanup)) for each, launch in launches]
+        self._commands = gpu.record(self._record_run, cleanup)
 
     def run(self, call: Call) -> None:
-        self._gpu.execute(functools.partial(self._record_run, call))
+        self._buffers.take_inputs(call)
+        self._gpu.submit(self._commands)
         self._buffers.fill_outputs(call)
 
     def time(self, count: int) -> float:
@@ -80,8 +94,8 @@ class _Session:
         period = self._gpu.physical.limits.timestampPeriod
         return seconds_between(ticks[0], ticks[1], self._gpu.timestamp_bits, period) / count
 
-    def _record_run(self, call: Call, commands: Any) -> None:
-        self._buffers.upload(commands, call)
+    def _record_run(self, commands: Any) -> None:
+        self._buffers.upload(commands)
         pipeline.barrier(commands)
         self._launch(commands)
         self._buffers.download(commands)
@@ -95,8 +109,8 @@ class _Session:
         vk.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, 1)
 
     def _launch(self, commands: Any) -> None:
-        for each, bound in self._bound:
-            each.dispatch(commands, bound, self.symbols)
+        for each, launch, bound in self._bound:
+            each.dispatch(commands, launch, bound, self.symbols)
 
 
 def seconds_between(start: int, end: int, bits: int, nanoseconds_a_tick: float) -> float:

@@ -31,24 +31,24 @@ def barrier(commands: Any) -> None:
 
 
 class Pipeline:
-    """One launch's compute pipeline, which lasts until `cleanup` closes."""
+    """One kernel's compute pipeline, for every launch of it. It lasts until `cleanup` closes."""
 
     def __init__(self, gpu: Gpu, launch: Launch, shader: Shader, cleanup: contextlib.ExitStack) -> None:
-        self._gpu, self._launch = gpu, launch
+        self._gpu = gpu
         # The layer's objection must stop us before the driver sees a bad module.
         with checked("loading the shader"):
             code = vk.VkShaderModuleCreateInfo(codeSize=len(shader.spirv), pCode=shader.spirv)
             module = gpu.own(cleanup, "ShaderModule", code)
         with checked("compiling the shader"):
-            self._set_layout, self._layout = self._layouts(cleanup)
+            self._set_layout, self._layout = self._layouts(launch, cleanup)
             stage = self._stage(module, shader.subgroup_size)
             info = vk.VkComputePipelineCreateInfo(stage=stage, layout=self._layout)
             (self._pipeline,) = vk.vkCreateComputePipelines(gpu.handle, None, 1, info, None)
             cleanup.callback(vk.vkDestroyPipeline, gpu.handle, self._pipeline, None)
 
-    def bind(self, buffers: Buffers, cleanup: contextlib.ExitStack) -> Any:
+    def bind(self, launch: Launch, buffers: Buffers, cleanup: contextlib.ExitStack) -> Any:
         """A descriptor set with the launch's tensors."""
-        device, descriptors = self._gpu.handle, [buffers.descriptor(i) for i in self._launch.tensors]
+        device, descriptors = self._gpu.handle, [buffers.descriptor(i) for i in launch.tensors]
         size = vk.VkDescriptorPoolSize(_STORAGE, len(descriptors))
         pool = self._gpu.own(
             cleanup, "DescriptorPool", vk.VkDescriptorPoolCreateInfo(maxSets=1, pPoolSizes=[size])
@@ -64,30 +64,30 @@ class Pipeline:
         vk.vkUpdateDescriptorSets(device, len(writes), writes, 0, None)
         return bound
 
-    def dispatch(self, commands: Any, bound: Any, symbols: Mapping[str, int]) -> None:
+    def dispatch(self, commands: Any, launch: Launch, bound: Any, symbols: Mapping[str, int]) -> None:
         """Records the launch, a long grid in parts: a device may allow only 65,535 workgroups an axis."""
-        x, y, z = self._launch.grid_at(symbols)
+        x, y, z = launch.grid_at(symbols)
         most_x, most_y, most_z = self._gpu.physical.limits.maxComputeWorkGroupCount
         if y > most_y or z > most_z:
             limit = f"{self._gpu.name} allows {most_y} by {most_z}"
             raise DeviceError(f"the kernel needs {y} by {z} workgroups along y and z, and {limit}")
         vk.vkCmdBindPipeline(commands, _COMPUTE, self._pipeline)
         vk.vkCmdBindDescriptorSets(commands, _COMPUTE, self._layout, 0, 1, [bound], 0, None)
-        sizes = [evaluate(size, symbols) for size in self._launch.sizes]
+        sizes = [evaluate(size, symbols) for size in launch.sizes]
         for first in range(0, x, most_x):
             constants = vk.ffi.new("int32_t[]", [first, *sizes])
             vk.vkCmdPushConstants(commands, self._layout, _STAGE, 0, vk.ffi.sizeof(constants), constants)
             vk.vkCmdDispatch(commands, min(most_x, x - first), y, z)
             barrier(commands)
 
-    def _layouts(self, cleanup: contextlib.ExitStack) -> tuple[Any, Any]:
+    def _layouts(self, launch: Launch, cleanup: contextlib.ExitStack) -> tuple[Any, Any]:
         bindings = [
-            vk.VkDescriptorSetLayoutBinding(i, _STORAGE, 1, _STAGE) for i in range(len(self._launch.tensors))
+            vk.VkDescriptorSetLayoutBinding(i, _STORAGE, 1, _STAGE) for i in range(len(launch.tensors))
         ]
         of_set = self._gpu.own(
             cleanup, "DescriptorSetLayout", vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings)
         )
-        constants = vk.VkPushConstantRange(_STAGE, 0, _INT_BYTES * (1 + len(self._launch.sizes)))
+        constants = vk.VkPushConstantRange(_STAGE, 0, _INT_BYTES * (1 + len(launch.sizes)))
         info = vk.VkPipelineLayoutCreateInfo(pSetLayouts=[of_set], pPushConstantRanges=[constants])
         return of_set, self._gpu.own(cleanup, "PipelineLayout", info)
 

@@ -1,0 +1,98 @@
+"""`build`: a whole model as one `Kernel`."""
+
+import pickle
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tvm import ir
+from tvm.s_tir import meta_schedule as ms
+from tvm.s_tir.meta_schedule.utils import cpu_count
+from tvm.target import Target
+
+from tir_conv import compiling, targets
+from tir_conv.backend import backend_of
+from tir_conv.errors import ArgumentError
+from tir_conv.evaluation import Sizes
+from tir_conv.relax.network import linking, preparing, scheduling
+from tir_conv.relax.network.preparing import Options
+from tir_conv.relax.network.scheduling import Summary
+from tir_conv.relax.network.steps import Network
+from tir_conv.runtime.kernel import Kernel
+from tir_conv.threads import one_at_a_time
+from tir_conv.tuning.measure.workers import Failure, Workers
+
+FUNCTIONS_A_WORKER = 8  # with fewer, starting it takes longer than it saves
+TIMEOUT = 600  # seconds, for a worker to compile one function
+
+
+@dataclass(frozen=True)
+class Built:
+    kernel: Kernel[Any]
+    # By each function's name:
+    parts: Mapping[str, Kernel[Any]]
+    summaries: Mapping[str, Summary]
+
+
+def build(
+    mod: ir.IRModule,
+    target: targets.TargetSpec,
+    database: ms.Database | None = None,
+    dtype: str | None = None,
+    *,
+    algorithm: str = "direct",
+    allow_tf32: bool = False,
+    batch: int | None = None,
+    sizes: Sizes | None = None,
+) -> Kernel[Any]:
+    """The model as one kernel with its weights, which takes and returns the model's own dtypes and layouts.
+
+    The arguments are those of `pipeline`.
+    """
+    target, device = targets.resolve(target)
+    options = Options.checked(dtype, algorithm, allow_tf32, batch, sizes)
+    return compile_network(preparing.prepare(mod, device, options), target, database).kernel
+
+
+def compile_network(
+    network: Network, target: Target, database: ms.Database | None, on_progress: Callable[[str], object] = str
+) -> Built:
+    """Schedules the functions here while other processes compile them, and links them."""
+    backend = backend_of(targets.device_of(target))
+    backend.check_compiler()
+    summaries, jobs = dict[str, Summary](), list[bytes]()
+
+    def scheduled() -> Iterator[tuple[bytes]]:
+        for name, function in network.functions.items():
+            func, summaries[name] = scheduling.schedule(name, function, target, database)
+            jobs.append(one_at_a_time(pickle.dumps)((func, target, name)))
+            on_progress(name)
+            yield (jobs[-1],)
+
+    results = _in_workers(scheduled(), len(network.functions) // FUNCTIONS_A_WORKER)
+    # What failed there is tried here, which has the caller's own extensions, and raises the true error.
+    parts = {
+        name: _compile(job) if isinstance(result, Failure) else result
+        for name, job, result in zip(network.functions, jobs, results, strict=True)
+    }
+    if not (kind := type(next(iter(parts.values())))).runs_networks:
+        raise ArgumentError(f"target is for {backend.title}, whose kernels cannot be joined into a network")
+    return Built(
+        kind(linking.link(network, {name: each.program for name, each in parts.items()})), parts, summaries
+    )
+
+
+def _in_workers(jobs: Iterator[tuple[bytes]], wanted: int) -> list[Any]:
+    if (count := min(wanted, cpu_count())) < 2:
+        return [_compile(*job) for job in jobs]
+    workers = Workers(count, TIMEOUT)
+    try:
+        return workers.map(_compile, jobs)
+    finally:
+        workers.kill()
+
+
+@one_at_a_time
+def _compile(job: bytes) -> Kernel[Any]:
+    func, target, name = pickle.loads(job)
+    return compiling.compile(func, target, name=name)

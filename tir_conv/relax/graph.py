@@ -1,0 +1,161 @@
+"""A model's `main` as a list of operators, to read and to rewrite."""
+
+import collections
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from tvm import ir, relax, tirx
+
+from tir_conv import tir
+from tir_conv.errors import ArgumentError
+from tir_conv.relax.groups import CALL_TIR
+from tir_conv.relax.layers import dtype_of, name_of
+
+MAIN = "main"
+HALVES = ("float16", "bfloat16")
+FLOATS = (*HALVES, "float32")
+
+Change = Callable[[relax.BlockBuilder, ir.Call], Any]
+
+
+class Graph:
+    """The bindings in order, with who makes and who reads each value."""
+
+    def __init__(self, mod: ir.IRModule) -> None:
+        self.mod, func = mod, mod[MAIN]
+        self.inputs, self.result = list(func.params), func.body.body
+        self.bindings = [each for block in func.body.blocks for each in block.bindings]
+        self.makers = {each.var: each for each in self.bindings}
+        self.readers: dict[Any, list[Any]] = collections.defaultdict(list)
+        for binding in self.bindings:
+            for value in values_in(binding.value):
+                self.readers[value].append(binding)
+
+    def call(self, value: Any, *names: str) -> ir.Call | None:
+        """The call that makes the value, if it is of one of those operators."""
+        made = self.makers[value].value if value in self.makers else None
+        return made if name_of(made) in names else None
+
+    def only_reader(self, value: Any) -> Any:
+        return self.readers[value][0] if len(self.readers[value]) == 1 else None
+
+    def label(self, binding: Any) -> str:
+        """What a binding's operator is called."""
+        if (name := name_of(binding.value)) == CALL_TIR:
+            return binding.value.args[0].name_hint
+        return name.rpartition(".")[2] or type(binding.value).__name__
+
+
+def values_in(expr: Any) -> Iterator[Any]:
+    """The variables and the constants that an expression reads. Sizes are neither."""
+    if isinstance(expr, ir.Call):
+        for each in expr.args:
+            yield from values_in(each)
+    elif isinstance(expr, relax.Tuple):
+        for each in expr.fields:
+            yield from values_in(each)
+    elif isinstance(expr, relax.TupleGetItem):
+        yield from values_in(expr.tuple_value)
+    elif isinstance(expr, ir.GenericConst) or (isinstance(expr, ir.Var) and not ir.is_prim_expr(expr)):
+        yield from [] if isinstance(expr, ir.GlobalVar) else [expr]
+
+
+def shape_of(value: Any) -> list[tirx.Expr]:
+    return list(value.ty.shape.values)
+
+
+def array_of(value: Any) -> np.ndarray | None:
+    """A constant's elements, or None for anything else."""
+    return value.value.numpy() if isinstance(value, ir.GenericConst) else None
+
+
+def as_type(builder: relax.BlockBuilder, value: Any, dtype: str) -> Any:
+    if not isinstance(value.ty, relax.TensorType) or dtype_of(value) == dtype:
+        return value
+    array = array_of(value)
+    return builder.emit(relax.op.astype(value, dtype)) if array is None else relax.const(array, dtype)
+
+
+def replay(
+    builder: relax.BlockBuilder, bindings: Iterable[Any], values: dict[Any, Any], change: Change
+) -> None:
+    """Emits the bindings again, each call changed. `values` maps old values to new ones, and grows."""
+    for binding in bindings:
+        value = substituted(binding.value, values)
+        if isinstance(binding, relax.MatchCast):
+            value = builder.match_cast(value, relax.TensorType(binding.ty.shape, dtype_of(value)))
+        elif isinstance(value, ir.Call) and not ir.is_prim_expr(value):
+            value = change(builder, value)
+        is_work = isinstance(value, ir.Call | relax.TupleGetItem) and not ir.is_prim_expr(value)
+        values[binding.var] = builder.emit(value) if is_work else value
+
+
+def substituted(expr: Any, values: dict[Any, Any]) -> Any:
+    if isinstance(expr, ir.Call) and not ir.is_prim_expr(expr):
+        return ir.Call(expr.op, [substituted(each, values) for each in expr.args], expr.attrs, expr.ty_args)
+    if isinstance(expr, relax.Tuple):
+        return relax.Tuple([substituted(each, values) for each in expr.fields])
+    if isinstance(expr, relax.TupleGetItem):
+        whole = substituted(expr.tuple_value, values)
+        is_known = isinstance(whole, relax.Tuple)
+        return whole.fields[expr.index] if is_known else relax.TupleGetItem(whole, expr.index)
+    return values.get(expr, expr)
+
+
+def rewritten(
+    mod: ir.IRModule,
+    change: Change = lambda _, call: call,
+    enter: Callable[[relax.BlockBuilder, Any], Any] = lambda _, value: value,
+    leave: Callable[[relax.BlockBuilder, Any, Any], Any] = lambda _, old, new: new,
+) -> ir.IRModule:
+    """The module with each call, each input and each output changed, and nothing left that is unused."""
+    graph, builder = Graph(mod), relax.BlockBuilder(mod.clone())
+
+    def result(old: Any) -> Any:
+        old = graph.makers[old].value if isinstance(old.ty, ir.TupleType) and old in graph.makers else old
+        if isinstance(old, relax.Tuple):
+            return relax.Tuple(list(map(result, old.fields)))
+        return leave(builder, old, substituted(old, values))
+
+    with builder.function("rewritten", graph.inputs):
+        with builder.dataflow():
+            values = {each: enter(builder, each) for each in graph.inputs}
+            replay(builder, graph.bindings, values, change)
+            output = builder.emit_output(result(graph.result))
+        name = builder.emit_func_output(output)
+    mod = builder.get()
+    mod[MAIN] = relax.analysis.remove_all_unused(mod[name]).with_attr("global_symbol", MAIN)
+    del mod[name]
+    return mod
+
+
+def check_plain(name: str, mod: Any) -> None:
+    """Refuses what is not one function of tensors, with known shapes and no branches."""
+    if not isinstance(mod, ir.IRModule):
+        raise ArgumentError(f"{name} must be an IRModule, as TVM's importers give, not {type(mod).__name__}")
+    if not any(each.name_hint == MAIN and isinstance(mod[each], relax.Function) for each in mod.functions):
+        raise ArgumentError(f"{name} has no Relax function {MAIN!r}")
+    graph = Graph(mod)
+    for each in graph.inputs:
+        if not has_shape(each):
+            raise ArgumentError(f"the input {each.name!r} must be a tensor of a known rank, not {each.ty}")
+    if any(isinstance(each.value, relax.If) for each in graph.bindings):
+        raise ArgumentError("the operator If is not supported: a Kernel's launches cannot depend on its data")
+    names = collections.Counter(var.name for var in symbols_of(graph))
+    if twice := [each for each, count in names.items() if count > 1]:
+        raise ArgumentError(f"two symbolic sizes are named {twice[0]!r}, and each needs its own name")
+
+
+def is_one_number(value: Any) -> bool:
+    return all(tir.is_constant(size, 1) for size in shape_of(value))
+
+
+def has_shape(value: Any) -> bool:
+    return isinstance(value.ty, relax.TensorType) and isinstance(value.ty.shape, relax.ShapeExpr)
+
+
+def symbols_of(graph: Graph) -> list[tirx.Var]:
+    return list(
+        dict.fromkeys(tir.find([shape_of(each) for each in graph.inputs if has_shape(each)], tirx.Var))
+    )

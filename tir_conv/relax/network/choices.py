@@ -1,0 +1,79 @@
+"""What the cost model decides for a layer before its function is made: its prologue and its algorithm."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tir_conv.dtypes import size_of
+from tir_conv.errors import ArgumentError, ScheduleError
+from tir_conv.evaluation import at_sizes
+from tir_conv.relax.graph import Graph, shape_of
+from tir_conv.relax.layers import dtype_of
+from tir_conv.relax.network import products
+from tir_conv.relax.network.layer import Layer, with_padding, with_upsampling
+from tir_conv.relax.network.signature import Signature
+from tir_conv.relax.network.storage import Form, Storage
+from tir_conv.rules.cost.auxiliary import AuxiliaryKernel
+from tir_conv.rules.problem import Problem
+from tir_conv.tuning import functions, ranking
+from tir_conv.workloads import winograd
+from tir_conv.workloads.winograd import Variant
+
+ALGORITHMS = ("direct", "winograd", "fastest")
+
+
+@dataclass(frozen=True)
+class Choices:
+    graph: Graph
+    form: Form
+    algorithm: str
+
+    def with_prologue(self, layer: Layer) -> Layer:
+        """The layer with the padding and the upsampling before it, as far as that is estimated to pay."""
+        for extend in (with_padding, with_upsampling):
+            longer = extend(self.graph, layer) if self.graph.only_reader(layer.x) else None
+            if longer is None or self._seconds(longer) > self._seconds(layer) + self._copy_seconds(
+                layer, longer
+            ):
+                continue
+            layer = longer
+        return layer
+
+    def variant(self, layer: Layer) -> Variant | None:
+        """The layer's variant of Winograd's algorithm, or None for the direct one."""
+        conv = products.workload(layer, self.form)
+        if self.algorithm == "direct" or winograd.why_not(conv) or not isinstance(layer.weight, np.ndarray):
+            return None
+        variant = winograd.choose(conv)
+        try:
+            seconds = self._seconds(layer, variant)
+        except ArgumentError:  # its transformed weight is out of range, or a transformed tensor too large
+            return None
+        return variant if self.algorithm == "winograd" or seconds < self._seconds(layer) else None
+
+    def _seconds(self, layer: Layer, variant: Variant | None = None) -> float:
+        """The estimate for the layer with no epilogue."""
+
+        def storage_of(value: Any) -> Storage:
+            if value in (layer.x, layer.sums):
+                return self.form.image(dtype_of(value), shape_of(value), layer.axes, value is layer.x)
+            return Storage.plain(self.form.dtype(dtype_of(value)), value.ty.ndim)
+
+        func = products.of_layer(layer, variant, [], self.form, Signature(self.graph, storage_of))
+        pairs = zip(layer.axes.lower(), shape_of(layer.x), strict=True)
+        sizes = {axis: at_sizes(size, self.form.sizes) for axis, size in pairs}
+        try:
+            problem = Problem(functions.workload(func), self.form.device, sizes=sizes)
+            return ranking.estimate(problem, ranking.best_choice(problem)).seconds
+        except ScheduleError:
+            return math.inf
+
+    def _copy_seconds(self, layer: Layer, longer: Layer) -> float:
+        """The estimate for the launch that makes one's input of the other's."""
+        written, read = (
+            math.prod(at_sizes(n, self.form.sizes) for n in shape_of(each.x)) for each in (layer, longer)
+        )
+        traffic = (written + read) * size_of(self.form.dtype(dtype_of(layer.x)))
+        return AuxiliaryKernel("copy", -(-written // 4), 2, traffic).seconds(self.form.device)

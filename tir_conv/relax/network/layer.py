@@ -1,0 +1,193 @@
+"""`Layer`: a convolution or a dense layer of a model, with the neighbours that cost it no arithmetic."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from tvm import tirx
+
+from tir_conv import tir
+from tir_conv.errors import ArgumentError
+from tir_conv.relax import layers
+from tir_conv.relax.graph import Graph, array_of, is_one_number, shape_of
+from tir_conv.relax.layers import dtype_of, name_of
+from tir_conv.relax.network.canonical import ASTYPE, DEQUANTIZE, MATMUL, WIDE
+from tir_conv.workloads import folding, layouts
+from tir_conv.workloads.conv import Conv1d, Convolution
+from tir_conv.workloads.spec import BYTES
+
+PAD, REPEAT = "relax.nn.pad", "relax.repeat"
+DENSE_AXES = "NC"
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """`conv(x, weight) * scale + shift`, which the model calls `sums`."""
+
+    conv: Convolution  # its geometry, and for integers its types
+    axes: str  # of `x` and `sums`, as the model has them
+    x: Any
+    weight: Any  # an array with its taps first and its outputs last, or else a value of the model
+    sums: Any
+    upsampling: Sequence[int]  # how often each pixel of `x` is repeated along each axis
+    scale: np.ndarray | None = None
+    shift: np.ndarray | None = None
+    x_zero_point: Any = None
+    w_zero_point: np.ndarray | None = None
+
+    @property
+    def reads(self) -> list[Any]:
+        """The values of the model that its product takes."""
+        return [
+            each
+            for each in (self.x, self.weight, self.x_zero_point)
+            if not isinstance(each, np.ndarray | None)
+        ]
+
+
+def read(graph: Graph, binding: Any) -> Layer:
+    """The layer of a product. An `ArgumentError` says why no workload fits."""
+    layer = _dense(binding) if name_of(binding.value) == MATMUL else _convolution(binding)
+    if (padded := with_padding(graph, layer)) and padded.conv.padding_mode == "zeros":
+        layer = padded  # which costs nothing
+    return _with_factors(graph, _in_integers(graph, layer))
+
+
+def is_dense(call: Any) -> bool:
+    """Whether a `matmul` is of a batch of vectors by a constant."""
+    return all(each.ty.ndim == 2 for each in call.args) and array_of(call.args[1]) is not None
+
+
+def _convolution(binding: Any) -> Layer:
+    conv, (x, w) = layers.describe(binding.value, allow_tf32=False), binding.value.args
+    given = str(binding.value.attrs.kernel_layout)
+    if layouts.blocked_axis(conv.layout) or layouts.blocked_axis(given):
+        raise ArgumentError(f"its layouts are {conv.layout} and {given}, and the pipeline takes plain ones")
+    if (array := array_of(w)) is not None:
+        w = layouts.to_plain(array, given, f"{conv.axes}IO")
+    elif given != conv.weight_layout:
+        raise ArgumentError(f"its weight is not constant, and in {given}")
+    # Each axis gets a name of its own, since padding or upsampling may set two equal ones apart.
+    names = {
+        name: axis.lower() for name, axis in zip(("batch", *conv.size_names), f"N{conv.axes}", strict=True)
+    }
+    symbolic: dict[str, Any] = {
+        name: own for name, own in names.items() if isinstance(getattr(conv, name), str)
+    }
+    return Layer(replace(conv, **symbolic), conv.layout, x, w, binding.var, [1] * len(conv.axes))
+
+
+def _dense(binding: Any) -> Layer:
+    x, w = binding.value.args
+    (rows, _), (inputs, outputs) = shape_of(x), map(int, shape_of(w))
+    sizes: dict[str, Any] = {"batch": _fixed_or(rows, "n"), "in_channels": inputs, "out_channels": outputs}
+    conv = Conv1d(length=1, kernel=1, dtype=dtype_of(x), out_dtype=dtype_of(binding.var), **sizes)
+    return Layer(conv, DENSE_AXES, x, w.value.numpy()[None], binding.var, [1])
+
+
+def _fixed_or(size: Any, name: str) -> int | str:
+    return int(size) if not tir.find(size, tirx.Var) else name
+
+
+def with_padding(graph: Graph, layer: Layer) -> Layer | None:
+    """The layer with the padding that comes before it as its own, if it can be."""
+    conv, pad = layer.conv, graph.call(layer.x, PAD)
+    if pad is None or conv.transposed or layer.axes == DENSE_AXES or max(layer.upsampling) > 1:
+        return None
+    mode, widths = str(pad.attrs.pad_mode).replace("constant", "zeros"), list(map(int, pad.attrs.pad_width))
+    before, after = ({axis: widths[2 * i + end] for i, axis in enumerate(layer.axes)} for end in (0, 1))
+    if min(widths) < 0 or pad.attrs.pad_value or any(side[axis] for side in (before, after) for axis in "NC"):
+        return None
+    own = [*(each.before for each in conv.windows), *(each.after for each in conv.windows)]
+    if mode != "zeros" and any(own):
+        return None
+    added = [side[axis] for side in (before, after) for axis in conv.axes]
+    padding = [a + b for a, b in zip(own, added, strict=True)]
+    sizes: dict[str, Any] = {
+        name: size - before[axis] - after[axis]
+        for name, axis, size in zip(conv.size_names, conv.axes, conv.sizes, strict=True)
+        if isinstance(size, int)
+    }
+    try:
+        return replace(layer, x=pad.args[0], conv=replace(conv, padding=padding, padding_mode=mode, **sizes))
+    except ArgumentError:  # as for a reflection that is wider than the image
+        return None
+
+
+def with_upsampling(graph: Graph, layer: Layer) -> Layer | None:
+    """The layer with the repetition of pixels that comes before it as its own, if there is any."""
+    x, factors = layer.x, dict.fromkeys(layer.conv.axes, 1)
+    while (
+        (repeat := graph.call(x, REPEAT)) is not None
+        and repeat.attrs.axis is not None
+        and graph.only_reader(x)
+    ):
+        if (axis := layer.axes[int(repeat.attrs.axis)]) not in factors:
+            break
+        x, factors[axis] = repeat.args[0], factors[axis] * int(repeat.attrs.repeats)
+    return None if x is layer.x else replace(layer, x=x, upsampling=list(factors.values()))
+
+
+def _in_integers(graph: Graph, layer: Layer) -> Layer:
+    """The layer on the integer units, if it multiplies bytes less a zero point by small whole numbers."""
+    source, w = graph.call(layer.x, DEQUANTIZE), layer.weight
+    if source is None or not isinstance(w, np.ndarray) or dtype_of(source.args[0]) not in BYTES:
+        return layer
+    x, scale, zero = source.args
+    is_unscaled = (unit := array_of(scale)) is not None and (unit == 1).all()
+    if not (is_unscaled and is_one_number(zero) and (w == np.rint(w)).all()):
+        return layer
+    least, most = (each(w.reshape(-1, w.shape[-1]), axis=0) for each in (np.min, np.max))
+    is_centred = least.min() >= -128 and most.max() <= 127
+    has_zero = not (isinstance(known := array_of(zero), np.ndarray) and not known.any())
+    w_zero = None if is_centred else -np.minimum(least, 0)
+    if w_zero is not None and (most + w_zero > 255).any() | (w_zero > 255).any():
+        return layer
+    if layer.conv.transposed and (has_zero or not is_centred):
+        return layer
+    types: dict[str, Any] = {"dtype": dtype_of(x), "weight_dtype": "int8" if is_centred else "uint8"}
+    types |= {"x_zero_point": has_zero, "folded_sums": has_zero, "w_zero_point": not is_centred}
+    return replace(
+        layer,
+        conv=replace(layer.conv, out_dtype="int32", accumulator="", **types),
+        x=x,
+        weight=(w if w_zero is None else w + w_zero).astype(types["weight_dtype"]),
+        x_zero_point=zero if has_zero else None,
+        w_zero_point=None if w_zero is None else w_zero.astype("uint8"),
+    )
+
+
+def _with_factors(graph: Graph, layer: Layer) -> Layer:
+    """The layer with each constant scale and shift by channel that follows it, such as a batch norm's."""
+    sums, count = layer.sums, layer.conv.out_channels
+    scale, shift = np.ones(count), np.zeros(count)
+    while dtype_of(sums) == WIDE and (step := _affine(graph, sums, layer.axes.index("C"))):
+        sums, factor, term = step
+        scale, shift = scale * factor, shift * factor + term
+    layer = replace(layer, sums=sums, shift=shift if shift.any() else None)
+    if (scale == 1).all():
+        return layer
+    if layer.conv.is_integer or not isinstance(layer.weight, np.ndarray):
+        return replace(layer, scale=scale)
+    return replace(layer, weight=folding.scaled(layer.conv, layer.weight, scale))
+
+
+def _affine(graph: Graph, value: Any, channel: int) -> tuple[Any, Any, Any] | None:
+    """What the value's only reader makes of it, if that is `value * factor + term`, both by channel."""
+    if (reader := graph.only_reader(value)) is None or not name_of(call := reader.value):
+        return None
+    if name_of(call) == ASTYPE:
+        return (reader.var, 1, 0) if dtype_of(reader.var) == WIDE and graph.readers[reader.var] else None
+    is_first = call.args[0].same_as(value)
+    constant = array_of(call.args[is_first]) if len(call.args) == 2 else None
+    if constant is None or constant.ndim > value.ty.ndim or not np.isfinite(constant).all():
+        return None
+    shape = (1,) * (value.ty.ndim - constant.ndim) + constant.shape
+    if constant.size != shape[channel] or not tir.same(shape_of(reader.var), shape_of(value)):
+        return None
+    c = constant.reshape(-1).astype(np.float64)
+    forms: dict[str, tuple[Any, Any]] = {"relax.add": (1, c), "relax.multiply": (c, 0)}
+    forms["relax.subtract"] = (1, -c) if is_first else (-1, c)
+    forms |= {"relax.divide": (1 / c, 0)} if is_first and c.all() else {}
+    return (reader.var, *forms[name_of(call)]) if name_of(call) in forms else None

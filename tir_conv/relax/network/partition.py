@@ -1,0 +1,140 @@
+"""Groups a model's operators into the functions that will run them."""
+
+import collections
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tvm import relax
+
+from tir_conv import tir
+from tir_conv.errors import ArgumentError
+from tir_conv.notices import say_once
+from tir_conv.relax import groups, layers
+from tir_conv.relax.graph import Graph, has_shape, shape_of, values_in
+from tir_conv.relax.layers import dtype_of, name_of
+from tir_conv.relax.network import layer, operators
+from tir_conv.relax.network.canonical import ASTYPE, DEQUANTIZE, MATMUL, WIDE
+from tir_conv.relax.network.layer import Layer
+
+_MORE_ELEMENTWISE = (
+    "ceil cos dequantize equal floor greater greater_equal less less_equal log not_equal power quantize "
+    "round rsqrt sign sin where"
+)
+ELEMENTWISE = groups.ELEMENTWISE | {f"relax.{name}" for name in _MORE_ELEMENTWISE.split()}
+LONGEST_EPILOGUE = 16  # operators, since one that reads its input twice doubles the formula
+
+
+@dataclass(eq=False)
+class Group:
+    """A product and its epilogue, or some operators with no product. Only the last value is stored."""
+
+    head: Any = None  # the product's binding
+    layer: Layer | None = None  # which a `matmul` of two activations lacks
+    bindings: list[Any] = field(default_factory=list)  # but for the product, and what its layer stands for
+
+    @property
+    def result(self) -> Any:
+        return self.bindings[-1].var if self.bindings else self.layer.sums if self.layer else self.head.var
+
+    @property
+    def factors(self) -> list[Any]:
+        return self.layer.reads if self.layer else list(values_in(self.head.value)) if self.head else []
+
+
+def partition(graph: Graph, with_prologue: Callable[[Layer], Layer]) -> list[Group]:
+    """The groups in an order that can run. `with_prologue` may give a layer the operators before it."""
+    products: dict[Any, Group] = {}
+    for binding in graph.bindings:
+        if group := _product(graph, binding, with_prologue):
+            taken = {each.var for other in products.values() for each in other.bindings}
+            group.bindings = _epilogue(graph, group.result, taken)
+            products[group.result] = group
+    return _with_the_rest(graph, products)
+
+
+def outputs_of(graph: Graph) -> list[Any]:
+    """The model's outputs, in nested tuples or not."""
+
+    def flat(value: Any) -> list[Any]:
+        made = graph.makers[value].value if value in graph.makers else value
+        if isinstance(made, relax.Tuple):
+            return [leaf for each in made.fields for leaf in flat(each)]
+        if not has_shape(value):
+            raise ArgumentError(f"each output must be a tensor, and one is {value.ty}")
+        return flat(made) if made in graph.makers else [value]
+
+    return flat(graph.result)
+
+
+def _product(graph: Graph, binding: Any, with_prologue: Callable[[Layer], Layer]) -> Group | None:
+    call = binding.value
+    if name_of(call) == MATMUL and not layer.is_dense(call):
+        return (
+            Group(binding) if all(each.ty.ndim > 1 and dtype_of(each) == WIDE for each in call.args) else None
+        )
+    if name_of(call) not in (MATMUL, *layers.KINDS):
+        return None
+    try:
+        found = layer.read(graph, binding)
+    except ArgumentError as error:
+        say_once(f"{name_of(call)} {binding.var.name!r} is computed plainly, and so is slow: {error}")
+        return None
+    return Group(binding, with_prologue(found))
+
+
+def _epilogue(graph: Graph, sums: Any, taken: set[Any]) -> list[Any]:
+    """The longest run of elementwise operators on `sums` that leaves only its last value for anyone else."""
+    members: list[Any] = []
+    best, unread = [], collections.Counter({sums: len(graph.readers[sums])})
+    for binding in graph.bindings[graph.bindings.index(graph.makers[sums]) + 1 :]:
+        read = [each for each in values_in(binding.value) if each in unread]
+        if not read or binding.var in taken or name_of(binding.value) not in ELEMENTWISE:
+            continue
+        if len(members) == LONGEST_EPILOGUE or not tir.same(shape_of(binding.var), shape_of(sums)):
+            continue
+        members.append(binding)
+        unread.subtract(read)
+        if not any(unread.values()) and name_of(binding.value) != DEQUANTIZE:  # bytes are the less to store
+            best = list(members)
+        unread[binding.var] = len(graph.readers[binding.var])
+    return best
+
+
+def _with_the_rest(graph: Graph, products: dict[Any, Group]) -> list[Group]:
+    """Goes back from the outputs. An operator joins the group that alone reads it, unless a product does."""
+    stored, found = set(outputs_of(graph)), list[Group]()
+    readers: dict[Any, list[Group]] = collections.defaultdict(list)
+    for binding in reversed(graph.bindings):
+        if not (wanting := list(dict.fromkeys(readers[binding.var]))) and binding.var not in stored:
+            continue
+        if binding.var in products or binding.var in stored or not _can_join(graph, binding, wanting):
+            found.append(group := products.get(binding.var) or Group(bindings=[binding]))
+            stored.update(group.factors)
+            wanting, read = [group], operators.inputs_of(group.bindings)
+        else:
+            read = operators.inputs_of([binding])
+            for group in wanting:
+                group.bindings.insert(0, binding)
+        for value in read:
+            readers[value] += [each for each in wanting if not (each.head and value.same_as(_sums(each)))]
+    return found[::-1]
+
+
+def _sums(group: Group) -> Any:
+    return group.layer.sums if group.layer else group.head.var
+
+
+def _can_join(graph: Graph, binding: Any, wanting: Sequence[Group]) -> bool:
+    """Whether the groups that read a value had better each compute it."""
+    if not has_shape(binding.var):  # a tuple, which cannot be stored
+        return True
+    if isinstance(binding.value, relax.TupleGetItem) and any(each.head for each in wanting):
+        return False
+    is_conversion = name_of(binding.value) in (ASTYPE, DEQUANTIZE)
+    is_stored_anyway = all(
+        each in graph.inputs or dtype_of(each) != WIDE
+        for each in values_in(binding.value)
+        if each in graph.makers or each in graph.inputs
+    )
+    return (is_conversion and is_stored_anyway) or (len(wanting) == 1 and not wanting[0].head)

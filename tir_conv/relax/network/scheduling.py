@@ -1,0 +1,96 @@
+"""Schedules one function of a network, and says what it got."""
+
+from dataclasses import dataclass
+
+from tvm import tirx
+from tvm.s_tir import meta_schedule as ms
+from tvm.target import Target
+
+from tir_conv import targets, tir
+from tir_conv.errors import ScheduleError
+from tir_conv.relax.network.steps import Function
+from tir_conv.rules.problem import readable_errors, text_of
+from tir_conv.rules.stages import schedule as stages
+from tir_conv.threads import one_at_a_time
+from tir_conv.tuning import explanation
+from tir_conv.tuning.functions import has_convolution
+from tir_conv.tuning.request import Request, has_record
+
+PLAIN = "plain"  # in place of a rule's name
+# A layer is one launch, unless that is estimated to take this many times as long as its best.
+WORTH_A_LAUNCH = 3
+MAX_EXTRA_FLOPS = 16.0  # so that a dense layer of one row may take the matrix units, and their split-K
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a function is run by, and how long all its launches take."""
+
+    rule: str
+    instruction: str | None
+    tiling: str | None
+    dtype: str  # of what it multiplies, or else of what it stores
+    seconds: float
+    kind: str  # "measured" or "estimated"
+
+
+@one_at_a_time
+def schedule(
+    name: str, function: Function, target: Target, database: ms.Database | None
+) -> tuple[tirx.PrimFunc, Summary]:
+    try:
+        if has_convolution(function.func):
+            return _with_product(request_for(function, target, database))
+        return _plainly(function, target)
+    except ScheduleError as error:
+        raise ScheduleError(f"the model's function {name!r} cannot be scheduled: {error}") from None
+
+
+def request_for(function: Function, target: Target, database: ms.Database | None) -> Request:
+    """The request for the best record, or else for the cost model's favourite among single launches."""
+    func, sizes = function.func, function.sizes or None
+    if (
+        sizes
+        and not has_record(func, target, database, None, sizes)
+        and has_record(func, target, database, None)
+    ):
+        sizes = None  # one that was tuned at other sizes is better than none
+    request = Request.checked(func, target, database, MAX_EXTRA_FLOPS, None, sizes)
+    if request.entry is not None or len(request.problem.convolutions) != 1:
+        return request
+    (contest,), (pick,) = request.problem.convolutions, request.choice
+    limit = WORTH_A_LAUNCH * (estimate := contest.estimate(pick)).seconds
+    single = [
+        each for each in contest.ranked() if each.estimate.launches == 1 and each.estimate.seconds < limit
+    ]
+    return (
+        request.with_tiling(text_of([contest.favourite(single)]))
+        if estimate.launches > 1 and single
+        else request
+    )
+
+
+def summary_of(request: Request) -> Summary:
+    dtype, (seconds, kind) = str(request.mod["main"].params[0].dtype), explanation.time_of(request)
+    if not request.choice:
+        return Summary(PLAIN, None, None, dtype, seconds, kind)
+    (contest,), (tiling,) = request.problem.convolutions, request.choice
+    return Summary(
+        tiling.rule, contest.rule_of(tiling).report(tiling).instruction, str(tiling), dtype, seconds, kind
+    )
+
+
+def _with_product(request: Request) -> tuple[tirx.PrimFunc, Summary]:
+    sch = request.served.schedule() if request.served else request.problem.schedule(request.choice)
+    return sch.mod["main"], summary_of(request)
+
+
+def _plainly(function: Function, target: Target) -> tuple[tirx.PrimFunc, Summary]:
+    device = targets.device_of(target)
+    for tensor in tir.tensors(function.func):
+        if reason := device.why_no_dtype(str(tensor.dtype)):
+            raise ScheduleError(reason)
+    with readable_errors():
+        func, work = stages.schedule(function.func, device, function.sizes)
+    seconds = sum(each.seconds(device) for each in work)
+    return func, Summary(PLAIN, None, None, str(function.func.params[-1].dtype), seconds, "estimated")

@@ -1,0 +1,180 @@
+"""`Network`: a model as calls of unscheduled PrimFuncs on stored tensors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import tvm_ffi
+from tvm import ir, relax, tirx
+
+from tir_conv import tir
+from tir_conv.evaluation import Sizes, at_sizes
+from tir_conv.relax.graph import Graph, array_of, shape_of
+from tir_conv.relax.layers import dtype_of
+from tir_conv.relax.network import operators, products
+from tir_conv.relax.network.choices import Choices
+from tir_conv.relax.network.partition import Group, outputs_of, partition
+from tir_conv.relax.network.signature import Signature, Weight
+from tir_conv.relax.network.storage import Form, Storage
+from tir_conv.textures import BUFFER, LANES
+
+NAMED_OPERATORS = 4  # of a function's, in its name
+_UNNAMED = ("astype", "MatchCast", "TupleGetItem")
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """A tensor of a network, in the shape that it is stored in."""
+
+    name: str
+    shape: Sequence[tirx.Expr]
+    dtype: str
+    scope: str = BUFFER
+    constant: np.ndarray | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Step:
+    function: str
+    arguments: Sequence[Stored]
+    result: Stored
+
+
+@dataclass(frozen=True)
+class Function:
+    func: tirx.PrimFunc
+    sizes: Sizes  # of its first call, by its own names
+
+
+@dataclass(frozen=True)
+class Network:
+    functions: Mapping[str, Function]  # which equal layers share
+    steps: Sequence[Step]
+    inputs: Sequence[Stored]
+    outputs: Sequence[Stored]
+    is_tuple: bool  # whether the model returns one
+    equalities: Sequence[tuple[tirx.Expr, tirx.Expr]]  # sizes that a call must find equal
+    sizes: Sizes
+    allow_tf32: bool
+
+
+def take_apart(graph: Graph, choices: Choices) -> Network:
+    groups = partition(graph, choices.with_prologue)
+    builder = _Builder(graph, groups, choices)
+    steps = list(map(builder.step, groups))
+    casts = [each for each in graph.bindings if isinstance(each, relax.MatchCast)]
+    pairs = [pair for each in casts for pair in zip(shape_of(each.value), shape_of(each.var), strict=True)]
+    return Network(
+        builder.functions,
+        steps,
+        list(map(builder.stored, graph.inputs)),
+        list(map(builder.stored, outputs_of(graph))),
+        isinstance(graph.result.ty, ir.TupleType),
+        [pair for pair in pairs if not tir.is_equal(*pair)],
+        choices.form.sizes,
+        choices.form.allow_tf32,
+    )
+
+
+class _Builder:
+    def __init__(self, graph: Graph, groups: Sequence[Group], choices: Choices) -> None:
+        self._graph, self._choices, self._form = graph, choices, choices.form
+        self._storages = _storages(graph, groups, self._form)
+        self._stored: dict[Any, Stored] = {}
+        self._names: dict[int, list[str]] = {}  # by each function's hash
+        self.functions: dict[str, Function] = {}
+
+    def step(self, group: Group) -> Step:
+        signature = Signature(self._graph, self._storage_of)
+        if group.layer:
+            variant = self._choices.variant(group.layer)
+            func = products.of_layer(group.layer, variant, group.bindings, self._form, signature)
+        elif group.head:
+            func = products.of_matmul(group.head, group.bindings, self._form, signature)
+        else:
+            func, signature.arguments = operators.fused(self._graph, group.bindings, self._storage_of)
+        arguments = list(map(self.stored, signature.arguments))
+        return Step(self._name(group, func, arguments), arguments, self.stored(group.result))
+
+    def stored(self, value: Any) -> Stored:
+        if value not in self._stored:
+            self._stored[value] = self._new(value, number=len(self._stored))
+        return self._stored[value]
+
+    def _new(self, value: Any, number: int) -> Stored:
+        if isinstance(value, Weight):
+            shape = [tirx.const(size, "int64") for size in value.array.shape]
+            return Stored(f"weight_{number}", shape, value.array.dtype.name, value.scope, value.array)
+        storage = self._storage_of(value)
+        if (array := array_of(value)) is not None:
+            array = array if storage.dtype == dtype_of(value) else self._form.rounded(array)
+            return Stored(f"weight_{number}", shape_of(value), storage.dtype, constant=array)
+        shape = [tirx.const(0, "int64") + size for size in storage.shape(shape_of(value))]
+        return Stored(
+            value.name if value in self._graph.inputs else f"tensor_{number}",
+            shape,
+            storage.dtype,
+            storage.scope,
+        )
+
+    def _storage_of(self, value: Any) -> Storage:
+        if value in self._storages:
+            return self._storages[value]
+        # A constant for each channel is too small to be worth rounding.
+        is_vector = (array := array_of(value)) is not None and array.size == max(array.shape, default=1)
+        return Storage.plain(
+            dtype_of(value) if is_vector else self._form.dtype(dtype_of(value)), value.ty.ndim
+        )
+
+    def _name(self, group: Group, func: tirx.PrimFunc, arguments: Sequence[Stored]) -> str:
+        """The name of the function, or of an equal one before it."""
+        alike = self._names.setdefault(tvm_ffi.structural_hash(func), [])
+        if name := next((each for each in alike if tir.same(self.functions[each].func, func)), ""):
+            return name
+        labels = [self._graph.label(each) for each in (group.head, *group.bindings) if each]
+        named = [each for each in dict.fromkeys(labels) if each not in _UNNAMED][:NAMED_OPERATORS]
+        alike.append(name := "_".join([*(named or ["convert"]), str(len(self.functions))]))
+        sizes = {
+            own: at_sizes(size, self._form.sizes) for own, size in sizes_of_call(func, arguments).items()
+        }
+        self.functions[name] = Function(func, sizes)
+        return name
+
+
+def sizes_of_call(func: tirx.PrimFunc, arguments: Sequence[Stored]) -> dict[str, tirx.Expr]:
+    """What each of a function's symbolic sizes is, in the model's terms."""
+    axes = (
+        axis
+        for own, given in zip(func.params, arguments, strict=False)
+        for axis in zip(own.shape, given.shape, strict=True)
+    )
+    return {own.name: given for own, given in axes if isinstance(own, tirx.Var)}
+
+
+def _storages(graph: Graph, groups: Sequence[Group], form: Form) -> dict[Any, Storage]:
+    """The storage of the model's own inputs and outputs, and of what its products read and write."""
+    chosen: dict[Any, Storage] = {}
+    ragged = {each.result for each in groups if each.head and not _writes_whole_texels(each)}
+    for layer, group in ((each.layer, each) for each in groups if each.layer):
+        residuals = [each for each in operators.inputs_of(group.bindings) if _is_image_of(each, group)]
+        for value in (layer.x, group.result, *residuals):
+            if value in graph.makers and value not in chosen:
+                chosen[value] = form.image(dtype_of(value), shape_of(value), layer.axes, value not in ragged)
+    for value in (each for group in groups if not group.layer for each in group.factors):
+        chosen[value] = Storage.plain(form.precision, value.ty.ndim)
+    return chosen | {
+        each: Storage.plain(dtype_of(each), each.ty.ndim) for each in (*graph.inputs, *outputs_of(graph))
+    }
+
+
+def _is_image_of(value: Any, group: Group) -> bool:
+    return tir.same(shape_of(value), shape_of(group.result))
+
+
+def _writes_whole_texels(group: Group) -> bool:
+    if group.layer is None:
+        return False
+    conv = group.layer.conv
+    each_group = conv.out_channels // conv.groups
+    return not (conv.out_channels if each_group == 1 else each_group) % LANES

@@ -1,0 +1,109 @@
+"""Lets a network's activations share memory, wherever no launch needs two of them at once."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tir_conv import textures
+from tir_conv.dtypes import size_of
+from tir_conv.runtime.plan import Plan
+from tir_conv.textures import LANES, Sides
+
+ALIGNMENT = 256  # of each tensor within a workspace, as a device's allocator would place it
+
+Shapes = Sequence[Sequence[int]]  # of each of a plan's tensors
+
+
+class Life(NamedTuple):
+    """The first and the last launch that a tensor is given to."""
+
+    first: int
+    last: int
+
+    def meets(self, other: "Life") -> bool:
+        return self.first <= other.last and other.first <= self.last
+
+
+@dataclass
+class SharedImage:
+    """An image that holds several textures in turn, each in its corner."""
+
+    dtype: str
+    sides: Sides
+    tensors: list[int] = field(default_factory=list)
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.sides) * LANES * size_of(self.dtype)
+
+    def holding(self, sides: Sides) -> Sides:
+        return Sides(*map(max, self.sides, sides))
+
+
+class Placement:
+    """Where a plan's activations lie at given shapes: buffers in one arena, and textures in a few images."""
+
+    def __init__(self, plan: Plan, shapes: Shapes) -> None:
+        self._lives = _lives(plan)
+        self._sizes = {i: math.prod(shapes[i]) * size_of(plan.tensors[i].dtype) for i in self._lives}
+        self.offsets: dict[int, int] = {}  # by the tensor's index in the plan
+        self.images: list[SharedImage] = []
+        # The largest go first, and the small ones fill the gaps that those leave.
+        for index in sorted(self._lives, key=self._sizes.__getitem__, reverse=True):
+            if textures.is_texture((tensor := plan.tensors[index]).scope):
+                self._place_texture(index, tensor.dtype, textures.image_size(tensor.scope, shapes[index]))
+            else:
+                self._place_buffer(index)
+
+    @property
+    def arena_bytes(self) -> int:
+        return max(map(self._end, self.offsets), default=0)
+
+    @property
+    def bytes(self) -> int:
+        """All that the activations take."""
+        return self.arena_bytes + sum(each.bytes for each in self.images)
+
+    @property
+    def live_bytes(self) -> int:
+        """The largest set that is live at once, which no placement can go below."""
+        moments = [Life(each.first, each.first) for each in self._lives.values()]
+        return max((sum(self._sizes[i] for i in self._live(self._lives, at)) for at in moments), default=0)
+
+    def _place_buffer(self, index: int) -> None:
+        start = 0
+        for other in sorted(self._live(self.offsets, self._lives[index]), key=self.offsets.__getitem__):
+            if start + self._sizes[index] <= self.offsets[other]:
+                break
+            start = max(start, self._end(other))
+        self.offsets[index] = start
+
+    def _place_texture(self, index: int, dtype: str, sides: Sides) -> None:
+        def growth(image: SharedImage) -> int:
+            return math.prod(image.holding(sides)) - math.prod(image.sides)
+
+        life, new = self._lives[index], SharedImage(dtype, Sides(0, 0, 0))
+        free = [each for each in self.images if each.dtype == dtype and not self._live(each.tensors, life)]
+        if (image := min([*free, new], key=growth)) is new:
+            self.images.append(new)
+        image.sides = image.holding(sides)
+        image.tensors.append(index)
+
+    def _live(self, indices: Mapping[int, object] | Sequence[int], life: Life) -> list[int]:
+        return [index for index in indices if self._lives[index].meets(life)]
+
+    def _end(self, index: int) -> int:
+        return self.offsets[index] + aligned(self._sizes[index])
+
+
+def aligned(size: int) -> int:
+    return size + -size % ALIGNMENT
+
+
+def _lives(plan: Plan) -> dict[int, Life]:
+    lives: dict[int, Life] = {}
+    for number, launch in enumerate(plan.launches):
+        for index in (each for each in launch.tensors if plan.tensors[each].role == "activation"):
+            lives[index] = Life(lives[index].first if index in lives else number, number)
+    return lives
