@@ -17,6 +17,7 @@ from tir_conv.codegen.mainloop.base import Hardware
 from tir_conv.codegen.mainloop.marks import keep_symbolic_sizes, lower_mainloops
 from tir_conv.codegen.passes import arithmetic, constants, divisions, epilogue, offsets, registers, workspaces
 from tir_conv.codegen.passes.clipping import predicate_stores
+from tir_conv.codegen.passes.prefetching import prefetch_epilogues
 from tir_conv.codegen.passes.readability import tidy
 from tir_conv.codegen.passes.vectors import lower_vectors, restore_ramps, state_alignment
 
@@ -172,7 +173,7 @@ def _lower_function(func: tirx.PrimFunc) -> tirx.PrimFunc:
     widened = offsets.widen_where_needed(func)
     narrowing = [tirx.transform.NarrowDataType(32)] if widened is func else []
     func = passes.before_vectors(_with_fences(_without_blocks(widened)))
-    func = func.with_body(keep_symbolic_sizes(epilogue.swizzle(lower_vectors(func.body))))
+    func = func.with_body(keep_symbolic_sizes(prefetch_epilogues(epilogue.swizzle(lower_vectors(func.body)))))
     func = _run(divisions.without_iter_maps(func), tirx.transform.FlattenBuffer(), *narrowing)
     return passes.after_flattening(func.with_body(restore_ramps(func.body)))
 

@@ -18,7 +18,7 @@ from tir_conv.workloads.conv import Conv1d, Convolution
 from tir_conv.workloads.spec import BYTES
 
 PAD, REPEAT = "relax.nn.pad", "relax.repeat"
-DENSE_AXES = "NC"
+DENSE_AXES, FEWEST_ROWS = "NC", 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,13 +81,11 @@ def _convolution(binding: Any) -> Layer:
 def _dense(binding: Any) -> Layer:
     x, w = binding.value.args
     (rows, _), (inputs, outputs) = shape_of(x), map(int, shape_of(w))
-    sizes: dict[str, Any] = {"batch": _fixed_or(rows, "n"), "in_channels": inputs, "out_channels": outputs}
+    # One row is no matrix to the rules, which would then leave the long sum to a few threads.
+    batch = int(rows) if isinstance(rows, tirx.IntImm) and rows.value >= FEWEST_ROWS else "n"
+    sizes: dict[str, Any] = {"batch": batch, "in_channels": inputs, "out_channels": outputs}
     conv = Conv1d(length=1, kernel=1, dtype=dtype_of(x), out_dtype=dtype_of(binding.var), **sizes)
     return Layer(conv, DENSE_AXES, x, w.value.numpy()[None], binding.var, [1])
-
-
-def _fixed_or(size: Any, name: str) -> int | str:
-    return int(size) if not tir.find(size, tirx.Var) else name
 
 
 def with_padding(graph: Graph, layer: Layer) -> Layer | None:
