@@ -29,11 +29,11 @@ class Network:
         window = {"strides": [stride] * 2, "pads": [kernel // 2] * 4, "group": group}
         return self.node("Conv", x, w, self.random(outputs), **window | more)
 
-    def model(self, output):
+    def model(self, *outputs):
         kind = helper.np_dtype_to_tensor_dtype(self.dtype)
         ends = (
             [helper.make_tensor_value_info("x", kind, self.shape)],
-            [helper.make_tensor_value_info(output, kind, None)],
+            [helper.make_tensor_value_info(each, kind, None) for each in outputs],
         )
         graph = helper.make_graph(self.nodes, "network", *ends, self.weights)
         model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 17)])

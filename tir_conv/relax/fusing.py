@@ -55,7 +55,7 @@ def fuse(
                     values[binding.var] = builder.emit(ir.Call(call.op, arguments, call.attrs))
             result = builder.emit_output(values[own[-1]])
         fused = builder.emit_func_output(result)
-    func = _with_one_epilogue(as_prim_func(builder, fused))
+    func = _with_one_epilogue(_as_prim_func(builder, fused))
     return prim_func.with_whole_phases(conv, func).with_attr("op_pattern", OPAQUE), given
 
 
@@ -79,7 +79,7 @@ def as_tvm_legalizes(call: ir.Call) -> tirx.PrimFunc:
     return normal_form.annotate(next(each for each in functions if isinstance(each, tirx.PrimFunc)))
 
 
-def as_prim_func(builder: relax.BlockBuilder, fused: ir.GlobalVar) -> tirx.PrimFunc:
+def _as_prim_func(builder: relax.BlockBuilder, fused: ir.GlobalVar) -> tirx.PrimFunc:
     """The fused function as one PrimFunc. It gets a caller, since `FuseTIR` keeps only what is called."""
     params = list(relax.utils.copy_with_new_vars(builder.get()[fused]).params)
     with builder.function("main", params):

@@ -44,7 +44,7 @@ class Graph:
         """What a binding's operator is called."""
         if (name := name_of(binding.value)) == CALL_TIR:
             return binding.value.args[0].name_hint
-        return name.rpartition(".")[2] or type(binding.value).__name__
+        return name.rpartition(".")[2] or type(binding if isinstance(binding, relax.MatchCast) else binding.value).__name__
 
 
 def values_in(expr: Any) -> Iterator[Any]:
@@ -83,12 +83,15 @@ def replay(
     """Emits the bindings again, each call changed. `values` maps old values to new ones, and grows."""
     for binding in bindings:
         value = substituted(binding.value, values)
-        if isinstance(binding, relax.MatchCast):
-            value = builder.match_cast(value, relax.TensorType(binding.ty.shape, dtype_of(value)))
-        elif isinstance(value, ir.Call) and not ir.is_prim_expr(value):
+        if isinstance(value, ir.Call) and not ir.is_prim_expr(value):
             value = change(builder, value)
-        is_work = isinstance(value, ir.Call | relax.TupleGetItem) and not ir.is_prim_expr(value)
-        values[binding.var] = builder.emit(value) if is_work else value
+        if isinstance(value, ir.Call | relax.TupleGetItem) and not ir.is_prim_expr(value):
+            value = builder.emit(value)
+        if isinstance(binding, relax.MatchCast):
+            if not has_shape(binding.var):
+                raise ArgumentError(f"nothing supports the model's match_cast to {binding.ty}")
+            value = builder.match_cast(value, relax.TensorType(binding.ty.shape, dtype_of(value)))
+        values[binding.var] = value
 
 
 def substituted(expr: Any, values: dict[Any, Any]) -> Any:

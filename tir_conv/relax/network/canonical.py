@@ -1,5 +1,6 @@
 """Rewrites a model into the few forms that its layers are read from."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,10 @@ def canonical(mod: ir.IRModule) -> ir.IRModule:
 
     Which tensors are then stored in half precision is decided later, so every sum is taken in fp32.
     """
-    mod = graph.rewritten(leftovers.mended(mod), _widened, _entering, _leaving)
-    return graph.rewritten(relax.transform.FoldConstant()(graph.rewritten(mod, _simplified)))
+    mod = relax.transform.EliminateCommonSubexpr(call_only=True)(leftovers.mended(mod))
+    mod = graph.rewritten(mod, _widened, _entering, _leaving)
+    mod = relax.transform.FoldConstant()(graph.rewritten(mod, _by_name(_BEFORE_FOLDING)))
+    return graph.rewritten(mod, _by_name({"relax.nn.batch_norm": _as_scale_and_shift}))
 
 
 def own_precision(mod: ir.IRModule) -> str:
@@ -72,15 +75,14 @@ def _widened(builder: relax.BlockBuilder, call: ir.Call) -> Any:
     return widen(builder.emit(ir.Call(call.op, list(map(widen, call.args)), call.attrs, call.ty_args)))
 
 
-def _simplified(builder: relax.BlockBuilder, call: ir.Call) -> Any:
-    rewrites = {
-        "relax.nn.batch_norm": _as_scale_and_shift,
-        "relax.nn.dropout": lambda _, call: relax.Tuple([call.args[0], relax.op.ones_like(call.args[0])]),
-        "relax.image.resize2d": _as_repeats,
-        "relax.shape_of": lambda _, call: call.args[0].ty.shape,
-    } | dict.fromkeys(PRODUCTS, _with_scales_outside)
-    found = rewrites[name](builder, call) if (name := name_of(call)) in rewrites else None
-    return call if found is None else found
+def _by_name(rewrites: Mapping[str, graph.Change]) -> graph.Change:
+    """The change that each operator has there, which may decline with None."""
+
+    def change(builder: relax.BlockBuilder, call: ir.Call) -> Any:
+        found = rewrites[name](builder, call) if (name := name_of(call)) in rewrites else None
+        return call if found is None else found
+
+    return change
 
 
 def _along(values: Any, axis: int, rank: int) -> Any:
@@ -146,3 +148,11 @@ def _with_scales_outside(builder: relax.BlockBuilder, call: ir.Call) -> Any:
 
 def _maker(builder: relax.BlockBuilder, value: Any) -> Any:
     return builder.lookup_binding(value) if isinstance(value, ir.Var) else None
+
+
+_BEFORE_FOLDING: dict[str, graph.Change] = {
+    "relax.image.resize2d": _as_repeats,
+    "relax.nn.dropout": lambda _, call: relax.Tuple([call.args[0], relax.op.ones_like(call.args[0])]),
+    "relax.shape_of": lambda _, call: call.args[0].ty.shape,
+    **dict.fromkeys(PRODUCTS, _with_scales_outside),
+}

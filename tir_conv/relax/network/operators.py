@@ -7,10 +7,10 @@ from tvm import ir, relax, s_tir, te, tirx
 
 from tir_conv import annotations, tir
 from tir_conv.errors import TVM_ERRORS, ArgumentError, cause_of
-from tir_conv.relax import fusing
-from tir_conv.relax.graph import Graph, array_of, is_one_number, replay, shape_of, values_in
+from tir_conv.relax.graph import MAIN, Graph, array_of, is_one_number, replay, shape_of, values_in
 from tir_conv.relax.groups import CALL_TIR
 from tir_conv.relax.layers import dtype_of, name_of
+from tir_conv.relax.network.concatenation import concatenated
 from tir_conv.relax.network.storage import Storage
 from tir_conv.textures import BUFFER
 
@@ -32,14 +32,16 @@ def fused(graph: Graph, bindings: Sequence[Any], storage_of: StorageOf) -> tuple
     builder, result = relax.BlockBuilder(), bindings[-1].var
     params = [relax.Var(f"x{i}", _stored_type(each, storage_of(each))) for i, each in enumerate(given)]
     try:
-        with builder.function("fused", params, {"Primitive": True}, private=True):
+        with builder.function(MAIN, params):
             with builder.dataflow():
                 values = {a: _load(builder, b, a, storage_of(a)) for a, b in zip(given, params, strict=True)}
                 for binding in bindings:
                     _emit(builder, graph, binding, values)
                 output = builder.emit_output(_store(builder, values[result], result, storage_of(result)))
-            name = builder.emit_func_output(output)
-        func = fusing.as_prim_func(builder, name)
+            builder.emit_func_output(output)
+        func = concatenated(builder.get())
+    except ArgumentError:
+        raise
     except TVM_ERRORS as error:
         labels = ", ".join(dict.fromkeys(map(graph.label, bindings)))
         raise ArgumentError(f"TVM cannot lower the operators {labels}: {cause_of(error)}") from None
@@ -75,7 +77,7 @@ def with_scopes(func: tirx.PrimFunc, scopes: Sequence[str]) -> tirx.PrimFunc:
     """The function of a network, with each parameter in its scope."""
     pairs = [pair for pair in zip(func.params, scopes, strict=True) if pair[1] != BUFFER]
     scoped = {old: tirx.decl_buffer(old.shape, old.dtype, old.name, scope=scope) for old, scope in pairs}
-    func = tir.substitute(func, scoped).without_attr("global_symbol").without_attr("op_pattern")
+    func = tir.substitute(func, scoped).without_attr("global_symbol")
     return func.with_attr(annotations.IN_NETWORK, 1)
 
 

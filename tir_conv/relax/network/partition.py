@@ -129,12 +129,11 @@ def _can_join(graph: Graph, binding: Any, wanting: Sequence[Group]) -> bool:
     """Whether the groups that read a value had better each compute it."""
     if not has_shape(binding.var):  # a tuple, which cannot be stored
         return True
-    if isinstance(binding.value, relax.TupleGetItem) and any(each.head for each in wanting):
+    return _is_conversion(graph, binding) or (len(wanting) == 1 and not wanting[0].head)
+
+
+def _is_conversion(graph: Graph, binding: Any) -> bool:
+    """Whether it only widens an input or a tensor of integers, which is then the better one to read."""
+    if name_of(binding.value) not in (ASTYPE, DEQUANTIZE):
         return False
-    is_conversion = name_of(binding.value) in (ASTYPE, DEQUANTIZE)
-    is_stored_anyway = all(
-        each in graph.inputs or dtype_of(each) != WIDE
-        for each in values_in(binding.value)
-        if each in graph.makers or each in graph.inputs
-    )
-    return (is_conversion and is_stored_anyway) or (len(wanting) == 1 and not wanting[0].head)
+    return (source := binding.value.args[0]) in graph.inputs or dtype_of(source) != WIDE

@@ -10,7 +10,7 @@ from tvm import te, tirx
 
 from tir_conv import annotations, tir
 from tir_conv.relax import layers
-from tir_conv.relax.graph import shape_of
+from tir_conv.relax.graph import shape_of, values_in
 from tir_conv.relax.layers import dtype_of, name_of
 from tir_conv.relax.network.canonical import ASTYPE, WIDE
 from tir_conv.relax.network.layer import Layer
@@ -51,7 +51,7 @@ def of_layer(
         for name, each in (("scale", layer.scale), ("bias", layer.shift))
     )
     # ConvInteger's sums would lose their last bits on the way through fp32.
-    is_exact = conv.is_integer and scale is shift is None and _is_only_cast(epilogue, "int32")
+    is_exact = conv.is_integer and scale is shift is None and _is_only_cast(layer.sums, epilogue)
 
     def element(*position: Any) -> tirx.Expr:
         at = dict.fromkeys(conv.axes, 0) | dict(zip(layer.axes, position, strict=True))
@@ -63,10 +63,8 @@ def of_layer(
         return y if shift is None else y + shift(at["C"])
 
     sizes = conv.by_axis(conv.batch, (each.output_size for each in conv.windows), conv.out_channels)
-    epilogue = epilogue[1:] if is_exact and len(epilogue) > 1 else epilogue
-    sums = layer.sums
-    func = signature.finished(sums, element, [sizes[axis] for axis in layer.axes], epilogue)
-    result = epilogue[-1].var if epilogue else sums
+    func = signature.finished(layer.sums, element, [sizes[axis] for axis in layer.axes], epilogue)
+    result = epilogue[-1].var if epilogue else layer.sums
     func = prim_func.with_whole_phases(conv, func, signature.storage_of(result).layout(layer.axes))
     return winograd_func.with_direct_flops(fixed, func) if variant else func
 
@@ -143,5 +141,7 @@ def _zero_points(layer: Layer, conv: Convolution, signature: Signature) -> dict[
     return extras
 
 
-def _is_only_cast(epilogue: Sequence[Any], dtype: str) -> bool:
-    return bool(epilogue) and name_of(epilogue[0].value) == ASTYPE and dtype_of(epilogue[0].var) == dtype
+def _is_only_cast(sums: Any, epilogue: Sequence[Any]) -> bool:
+    """Whether all that is done with the sums is to make int32 of them."""
+    readers = [each for each in epilogue if any(map(sums.same_as, values_in(each.value)))]
+    return bool(readers) and all(name_of(each.value) == ASTYPE and dtype_of(each.var) == "int32" for each in readers)
