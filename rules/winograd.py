@@ -53,10 +53,13 @@ def apply(sch: Schedule, last: SBlockRV, threads_per_block: int) -> None:
     inlining.inline_producers(sch, gather)
     inlining.fuse_epilogue(sch, last)
     threads, within = _split_into_threads(sch, last, _has_pixels_innermost(sch, gather, last))
+    # Only the stages of an operand's transform have the channel last.
+    is_of_operand = len(sch.get(gather).iter_vars) == len(sch.get(last).iter_vars)
+    has_lanes = is_of_operand and _writes_texels(sch.get(last))
     for stage in (half, gather):
         sch.compute_at(stage, threads[-1], preserve_unit_loops=True)
         sch.set_scope(stage, 0, "local")
-        _unroll_stage(sch, stage, sch.get_loops(stage)[len(threads) :], _writes_texels(sch.get(last)))
+        _unroll_stage(sch, stage, sch.get_loops(stage)[len(threads) :], has_lanes)
     unroll(sch, *within)
     sch.annotate(plain.bind_loops(sch, threads, threads_per_block), annotations.EXPANDED, 1)
 

@@ -60,9 +60,13 @@ def upsampled(net, x):
 def group_norm(net, x, channels, groups):
     """As PyTorch exports it."""
     ones, zeros = (net.constant(np.full(groups, each)) for each in (1, 0))
-    y = net.node("InstanceNormalization", net.node("Reshape", x, net.constant([0, groups, -1], "int64")), ones, zeros)
+    y = net.node(
+        "InstanceNormalization", net.node("Reshape", x, net.constant([0, groups, -1], "int64")), ones, zeros
+    )
     y = net.node("Reshape", y, net.node("Shape", x))
-    return net.node("Add", net.node("Mul", y, net.random(channels, 1, 1, scale=1)), net.random(channels, 1, 1))
+    return net.node(
+        "Add", net.node("Mul", y, net.random(channels, 1, 1, scale=1)), net.random(channels, 1, 1)
+    )
 
 
 def vae_decoder():
@@ -72,7 +76,9 @@ def vae_decoder():
     rows = net.node("Transpose", net.node("Reshape", x, net.constant([1, 16, -1], "int64")), perm=[0, 2, 1])
     keys = net.node("Transpose", net.node("MatMul", rows, net.random(16, 16)), perm=[0, 2, 1])
     mixed = net.node("MatMul", net.node("Softmax", net.node("MatMul", rows, keys)), rows)
-    x = net.node("Add", x, net.node("Reshape", net.node("Transpose", mixed, perm=[0, 2, 1]), net.node("Shape", x)))
+    x = net.node(
+        "Add", x, net.node("Reshape", net.node("Transpose", mixed, perm=[0, 2, 1]), net.node("Shape", x))
+    )
     y = group_norm(net, net.conv(upsampled(net, x), 16, 16, 3), 16, 4)
     return net.model(net.conv(net.node("Mul", y, net.node("Sigmoid", y)), 16, 3, 3))
 
@@ -93,10 +99,16 @@ def vocoder():
 
     def conv(x, inputs, outputs, dilation=1):
         weights = net.random(outputs, inputs, 3, scale=0.2), net.random(outputs)
-        return net.node("Conv", net.node("LeakyRelu", x, alpha=0.1), *weights, dilations=[dilation], pads=[dilation] * 2)
+        return net.node(
+            "Conv", net.node("LeakyRelu", x, alpha=0.1), *weights, dilations=[dilation], pads=[dilation] * 2
+        )
 
-    x = net.node("ConvTranspose", "x", net.random(8, 16, 8, scale=0.3), net.random(16), strides=[4], pads=[2, 2])
-    x = net.node("Div", net.node("Add", *(net.node("Add", conv(x, 16, 16, d), x) for d in (1, 3))), net.constant(2))
+    x = net.node(
+        "ConvTranspose", "x", net.random(8, 16, 8, scale=0.3), net.random(16), strides=[4], pads=[2, 2]
+    )
+    x = net.node(
+        "Div", net.node("Add", *(net.node("Add", conv(x, 16, 16, d), x) for d in (1, 3))), net.constant(2)
+    )
     return net.model(net.node("Tanh", conv(x, 16, 1)))
 
 

@@ -14,6 +14,7 @@ from tir_conv.rules.tiling import doublings
 from tir_conv.textures import BUFFER, Sides
 
 MAX_PIXELS, MAX_BLOCKS = 8, 4  # of one thread's tile
+MAX_SCALAR_MACS = 96
 MAX_THREADS = 256
 MAX_REGISTERS = 160
 WASTE_ALLOWANCE = 1.35  # over the work of the tiling that pads least
@@ -105,7 +106,9 @@ def _thread_tiles(gemm: TexelGemm) -> Iterator[tuple[tuple[int, int], int]]:
     blocks = doublings(1, MAX_BLOCKS, -(-texels.size["n"] // texels.lanes))
     for tile, unrolled in itertools.product(itertools.product(widths, blocks), _unrolling_levels(gemm)):
         one = TextureTiling(threads=(1, 1, 1), tile=tile, unrolled=unrolled, scopes=(BUFFER,) * 3)
-        if _fits_a_thread(one, gemm):
+        # Part of a texel is multiplied by channel, and hundreds of those take a driver minutes to build.
+        is_short = texels.lanes == textures.LANES or one.macs_per_k_tile(texels) <= MAX_SCALAR_MACS
+        if is_short and _fits_a_thread(one, gemm):
             yield tile, unrolled
 
 

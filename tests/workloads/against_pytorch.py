@@ -16,7 +16,7 @@ def as_torch(conv, array, is_weight=False):
     if not is_weight:
         return torch.tensor(layouts.to_plain(array, conv.layout, f"NC{conv.axes}").astype(np.float64))
     plain = layouts.to_plain(array, conv.weight_layout, f"OI{conv.axes}")[: conv.weight_sizes["O"]]
-    return torch.tensor((plain.swapaxes(0, 1) if conv.transposed else plain).astype(np.float64))
+    return torch.tensor((plain.swapaxes(0, 1) if conv.transposed else plain).astype(np.float64, order="C"))
 
 
 def forward(conv, x, w):

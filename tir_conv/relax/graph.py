@@ -44,7 +44,10 @@ class Graph:
         """What a binding's operator is called."""
         if (name := name_of(binding.value)) == CALL_TIR:
             return binding.value.args[0].name_hint
-        return name.rpartition(".")[2] or type(binding if isinstance(binding, relax.MatchCast) else binding.value).__name__
+        return (
+            name.rpartition(".")[2]
+            or type(binding if isinstance(binding, relax.MatchCast) else binding.value).__name__
+        )
 
 
 def values_in(expr: Any) -> Iterator[Any]:

@@ -1,5 +1,6 @@
 """`LegalizeConvs` and `ScheduleConvs`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from tir_conv.device import Device
 from tir_conv.errors import ArgumentError, ScheduleError
 from tir_conv.evaluation import Sizes
 from tir_conv.notices import say_once
-from tir_conv.relax import fusing, groups, layers
+from tir_conv.relax import fusing, groups, layers, scopes
 from tir_conv.relax.sizes import by_function
 from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS, readable_errors
 from tir_conv.tuning import weights
@@ -69,7 +70,8 @@ def ScheduleConvs(
     target, device = targets.resolve(target)
     max_extra_flops = arguments.non_negative("max_extra_flops", max_extra_flops)
     batch = None if batch is None else arguments.integer("batch", batch)
-    legalize = _legalizing(allow_tf32, device, lambda func: has_record(func, target, database, batch))
+    is_tuned = functools.partial(has_record, target=target, database=database, batch=batch)
+    legalize = _through_tuples(_legalizing(allow_tf32, device, is_tuned), is_tuned)
 
     def scheduled(name: str, func: tirx.PrimFunc, own: Sizes) -> tirx.PrimFunc:
         try:
@@ -89,9 +91,35 @@ def ScheduleConvs(
         for name, func in ours.items():
             if SCHEDULED not in func.attrs:
                 mod[name] = scheduled(name.name_hint, func, within.get(name.name_hint, {}))
-        return mod
+        names = [name.name_hint for name in ours if scopes.takes_textures(mod[name])]
+        return scopes.with_textures(mod, names, target, keeps_scopes=False) if names else mod
 
     return tvm.transform.module_pass(run, opt_level=0, name="ScheduleConvs")
+
+
+def _through_tuples(legalize: ir.transform.Pass, is_tuned: IsTuned) -> Callable[[ir.IRModule], ir.IRModule]:
+    """Lets epilogues go past the tuple that a decomposed batch norm leaves, unless the shorter were tuned."""
+
+    def run(mod: ir.IRModule) -> ir.IRModule:
+        shorter, functions = legalize(mod), list(mod.functions.values())
+        if not tir.find([each for each in functions if isinstance(each, relax.Function)], relax.TupleGetItem):
+            return shorter
+        longer = legalize(_without_tuples(mod))
+        kept = list(longer.functions.values())
+        lost = [
+            each for each in shorter.functions.values() if not any(tir.same(each, other) for other in kept)
+        ]
+        return shorter if any(map(is_tuned, filter(has_convolution, lost))) else longer
+
+    return run
+
+
+def _without_tuples(mod: ir.IRModule) -> ir.IRModule:
+    mod = relax.transform.CanonicalizeBindings()(mod).clone()
+    for name, func in mod.functions_items():
+        if isinstance(func, relax.Function):
+            mod[name] = relax.analysis.remove_all_unused(func)
+    return mod
 
 
 def _calls_convolutions(mod: ir.IRModule) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 import tvm
 from tvm import ir, relax, tirx
 from tvm.s_tir import meta_schedule as ms
-from tvm.target import Target
 
 from tir_conv import targets
 from tir_conv.evaluation import Sizes
@@ -44,13 +43,18 @@ def pipeline(
             name: scheduling.schedule(name, each, target, database)[0]
             for name, each in network.functions.items()
         }
-        return _module(network, functions, target)
+        mod = _module(network, functions)
+        return (
+            scopes.with_textures(mod, list(functions), target, keeps_scopes=True)
+            if device.texture_limits
+            else mod
+        )
 
     return tvm.transform.module_pass(run, opt_level=0, name="tir_conv.pipeline")
 
 
-def _module(network: Network, functions: Mapping[str, tirx.PrimFunc], target: Target) -> ir.IRModule:
-    builder, places = relax.BlockBuilder(), scopes.Places(target)
+def _module(network: Network, functions: Mapping[str, tirx.PrimFunc]) -> ir.IRModule:
+    builder = relax.BlockBuilder()
     attrs = {SCHEDULED: True, "op_pattern": OPAQUE}
     names = {
         name: builder.add_func(f.without_attr("global_symbol").with_attr(attrs), name)
@@ -59,20 +63,20 @@ def _module(network: Network, functions: Mapping[str, tirx.PrimFunc], target: Ta
     values = {each: relax.Var(each.name, relax.TensorType(each.shape, each.dtype)) for each in network.inputs}
 
     def value(stored: Stored) -> Any:
-        if stored not in values:
-            values[stored] = places.moved(builder, relax.const(stored.constant, stored.dtype), stored.scope)
-        return values[stored]
+        return values[stored] if stored.constant is None else relax.const(stored.constant, stored.dtype)
 
-    with builder.function(MAIN, list(values.values()), {"num_input": len(values)}):
+    with builder.function(
+        MAIN, list(values.values()), {"num_input": len(values)}, pure=not network.equalities
+    ):
         for a, b in network.equalities:
-            builder.match_cast(relax.ShapeExpr([a]), relax.ShapeType([b]))
+            builder.emit(relax.op.assert_op(tirx.EQ(a, b), format="the inputs' sizes do not suit the model"))
         with builder.dataflow():
             for step in network.steps:
-                result = places.type(step.result.shape, step.result.dtype, step.result.scope)
+                result = relax.TensorType(step.result.shape, step.result.dtype)
                 values[step.result] = builder.emit(
                     relax.call_tir(names[step.function], list(map(value, step.arguments)), result)
                 )
             outputs = list(map(value, network.outputs))
             output = builder.emit_output(relax.Tuple(outputs) if network.is_tuple else outputs[0])
         builder.emit_func_output(output)
-    return places.declared(builder.get())
+    return builder.get()

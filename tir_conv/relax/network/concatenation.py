@@ -47,7 +47,9 @@ def _known(graph: Graph, binding: Any, tensors: dict[Any, Any]) -> Any:
     if isinstance(value, relax.Tuple):
         return [tensors[each] for each in value.fields]
     if value not in tensors:
-        raise ArgumentError(f"nothing supports the model's operator {graph.label(binding)} in the form that it has")
+        raise ArgumentError(
+            f"nothing supports the model's operator {graph.label(binding)} in the form that it has"
+        )
     return tensors[value]
 
 

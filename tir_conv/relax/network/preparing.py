@@ -96,7 +96,9 @@ def _check_operators(model: Graph) -> None:
 
 
 def _is_known(call: ir.Call) -> bool:
-    return name_of(call) in (CALL_TIR, "relax.shape_of") or (bool(name_of(call)) and call.op.get_attr("FLegalize") is not None)
+    return name_of(call) in (CALL_TIR, "relax.shape_of") or (
+        bool(name_of(call)) and call.op.get_attr("FLegalize") is not None
+    )
 
 
 def _check_shapes(model: Graph) -> None:

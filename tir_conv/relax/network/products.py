@@ -144,4 +144,6 @@ def _zero_points(layer: Layer, conv: Convolution, signature: Signature) -> dict[
 def _is_only_cast(sums: Any, epilogue: Sequence[Any]) -> bool:
     """Whether all that is done with the sums is to make int32 of them."""
     readers = [each for each in epilogue if any(map(sums.same_as, values_in(each.value)))]
-    return bool(readers) and all(name_of(each.value) == ASTYPE and dtype_of(each.var) == "int32" for each in readers)
+    return bool(readers) and all(
+        name_of(each.value) == ASTYPE and dtype_of(each.var) == "int32" for each in readers
+    )

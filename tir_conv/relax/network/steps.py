@@ -158,12 +158,14 @@ def sizes_of_call(func: tirx.PrimFunc, arguments: Sequence[Stored]) -> dict[str,
 def _storages(graph: Graph, groups: Sequence[Group], form: Form) -> dict[Any, Storage]:
     """The storage of the model's own inputs and outputs, and of what its products read and write."""
     chosen: dict[Any, Storage] = {}
-    ragged = {each.result for each in groups if each.head and not _writes_whole_texels(each)}
+    buffers = {each.result for each in groups if each.head and not _writes_whole_texels(each)}
+    for group in (each for each in groups if each.layer and each.layer.conv.is_integer):
+        buffers |= {group.result, *operators.inputs_of(group.bindings)}  # its rule has no textures
     for layer, group in ((each.layer, each) for each in groups if each.layer):
         residuals = [each for each in operators.inputs_of(group.bindings) if _is_image_of(each, group)]
         for value in (layer.x, group.result, *residuals):
             if value in graph.makers and value not in chosen:
-                chosen[value] = form.image(dtype_of(value), shape_of(value), layer.axes, value not in ragged)
+                chosen[value] = form.image(dtype_of(value), shape_of(value), layer.axes, value not in buffers)
     for value in (each for group in groups if not group.layer for each in group.factors):
         chosen[value] = Storage.plain(form.precision, value.ty.ndim)
     return chosen | {
