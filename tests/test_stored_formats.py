@@ -128,3 +128,9 @@ def test_every_intrinsic_that_a_trace_may_name_is_still_registered():
     names = [f"tir_conv.{instruction}.{step}" for instruction, *steps in rows for step in steps]
     assert len(names) > 200
     assert [name for name in names if TensorIntrin.get(name, allow_missing=True) is None] == []
+
+
+def test_network_of_each_back_end_still_runs(target):
+    folder = V1.with_name("v3") / f"{tc.target(target).kind.name}_network"
+    x, y = (np.load(folder.with_name(f"network_{name}.npy")) for name in "xy")
+    np.testing.assert_allclose(tc.load(folder)(x), y, atol=5e-3)

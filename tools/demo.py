@@ -1,15 +1,20 @@
-"""Tunes a ResNet-50 layer, checks the best kernel, and prints what was chosen."""
+"""Tunes a ResNet-50 layer, checks the best kernel, and says what was chosen. Then builds a whole network."""
 
+import contextlib
 import logging
 import sys
 import tempfile
 
 import numpy as np
+import onnx
 from tvm.s_tir import meta_schedule as ms
 from tvm.target import Target
 
 import layers
+import onnx_networks
 import tir_conv as tc
+from racing import architectures
+from tir_conv import cli
 
 TRIALS = 64
 
@@ -28,7 +33,17 @@ def main() -> int:
     inputs = conv.random_inputs()
     is_exact = np.array_equal(kernel(*inputs), conv.reference(*inputs))
     print(f"On the {kernel.device}, the result {'equals' if is_exact else 'DIFFERS FROM'} the reference.")
-    return 0 if is_exact else 1
+    return whole_network(target) if is_exact else 1
+
+
+def whole_network(target: Target) -> int:
+    print("\nBuilding a whole ResNet-18 with drawn weights, for 32 pixels, in fp16...", flush=True)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        onnx.save(
+            onnx_networks.of_nodes(architectures.resnet(18), [1, 3, 32, 32], "float32"), "resnet18.onnx"
+        )
+        options = ["--target", str(target), "--dtype", "fp16", "--out", "resnet18", "--check"]
+        return cli.main(["build", "resnet18.onnx", *options])
 
 
 def local_gpu_or(fallback: str) -> Target:

@@ -44,7 +44,7 @@ def folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(contents, "checks", lambda _: {name: checks[name] for name in ("split-K", "Winograd")})
         patch.setattr(contents, "vulkan", lambda: {name: shaders[name] for name in names})
-        save_race.save(CASES, A100, 2, made := tmp_path_factory.mktemp("race"))
+        save_race.save(CASES, [], A100, 2, made := tmp_path_factory.mktemp("race"))
     tools = {each.stem for each in (ROOT / "tools").iterdir()} - {"race", "racing", "virtual_gpu"}
     for name in ("tvm", "tvm_ffi", "rich", "filelock", *tools):  # which the GPU's machine lacks
         (made / f"{name}.py").write_text("raise ImportError")
@@ -110,7 +110,7 @@ def test_job_that_hangs_or_crashes_costs_only_itself():
     worker.close()
 
 
-@pytest.mark.parametrize("version", ["v1_race", "v2/race", "v3/race"])
+@pytest.mark.parametrize("version", ["v1_race", "v2/race", "v3/race", "v4/race"])
 def test_stored_folder_runs_and_names_the_interpreter_where_the_gpu_cannot(version, tmp_path):
     tools, options = Path(save_race.__file__).parent, ("--folder", STORED / version)
     status, stages = race(tools, tmp_path, *options, "--check-only", VIRTUAL_GPU_CHIPS="nvidia-t4")
@@ -159,3 +159,12 @@ def test_running_a_kernel_for_a_gpu_imports_no_ml_dtypes():
     assert "sm_80" in run_python(
         f"{code}; print(tc.load(sys.argv[1]).program.arch)", STORED / "v1" / "kernel"
     )
+
+
+@pytest.mark.long
+def test_whole_network_is_checked_against_pytorch(tmp_path):
+    saver = saving.Saver(A100)
+    saver.finish(manifest.Manifest(A100, [], networks=[saver.network("resnet18", [1, 3, 32, 32])]), tmp_path)
+    status, stages = race(tmp_path, tmp_path / "out", "--minutes", "60")
+    verdict, detail = stages[2]["resnet18 whole n1 at 32"]
+    assert (status, verdict, detail.startswith("rehearsed, with no times; 24 launches")) == (0, "right", True)

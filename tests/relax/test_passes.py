@@ -7,8 +7,9 @@ from tvm import relax, tirx
 from tvm.relax import op
 from tvm.s_tir import meta_schedule as ms
 
+import networks
 import tir_conv as tc
-from support import A100, ADRENO, H100, LAVAPIPE, assert_right, reads_images, small, tune_options
+from support import A100, ADRENO, H100, LAVAPIPE, assert_right, reads_images, small, tune, tune_options
 from tir_conv import tir
 from tir_conv.relax.sizes import by_function
 from whole_model import Compiled
@@ -247,3 +248,15 @@ def test_constant_weight_is_folded_for_wgmma_unless_its_usual_form_has_a_record(
     )
     database.commit_tuning_record(ms.database.TuningRecord(trace, workload, [1e-6], tc.target(H100)))
     assert weight_shape(scheduled(given, H100, database=database)) == (3, 3, 32, 32)
+
+
+def test_epilogue_goes_past_a_decomposed_batch_norm_unless_the_shorter_one_was_tuned(tmp_path):
+    net = networks.Network([1, 16, 4, 4], "float16")
+    model = net.model(net.node("Relu", networks.batch_norm(net, net.conv("x", 16, 16, 1), 16)))
+    mod = relax.transform.FoldConstant()(
+        relax.transform.DecomposeOpsForInference()(tc.relax.from_onnx(model))
+    )
+    assert "relu" not in tc.relax.ScheduleConvs(A100)(mod)["main"].script()
+    (shorter,) = [f for f in tc.relax.LegalizeConvs()(mod).functions.values() if isinstance(f, tirx.PrimFunc)]
+    database = tune(shorter, tmp_path, trials=1)
+    assert "R.nn.relu" in tc.relax.ScheduleConvs(A100, database)(mod)["main"].script()

@@ -1,7 +1,8 @@
 """Lets a network's activations share memory, wherever no launch needs two of them at once."""
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -40,6 +41,9 @@ class SharedImage:
     def holding(self, sides: Sides) -> Sides:
         return Sides(*map(max, self.sides, sides))
 
+    def growth(self, sides: Sides) -> int:
+        return math.prod(self.holding(sides)) - math.prod(self.sides)
+
 
 class Placement:
     """Where a plan's activations lie at given shapes: buffers in one arena, and textures in a few images."""
@@ -48,13 +52,19 @@ class Placement:
         self._lives = _lives(plan)
         self._sizes = {i: math.prod(shapes[i]) * size_of(plan.tensors[i].dtype) for i in self._lives}
         self.offsets: dict[int, int] = {}  # by the tensor's index in the plan
-        self.images: list[SharedImage] = []
-        # The largest go first, and the small ones fill the gaps that those leave.
-        for index in sorted(self._lives, key=self._sizes.__getitem__, reverse=True):
-            if textures.is_texture((tensor := plan.tensors[index]).scope):
-                self._place_texture(index, tensor.dtype, textures.image_size(tensor.scope, shapes[index]))
-            else:
-                self._place_buffer(index)
+        pairs = zip(plan.tensors, shapes, strict=True)
+        self._textures = {
+            index: SharedImage(tensor.dtype, textures.image_size(tensor.scope, shape))
+            for index, (tensor, shape) in enumerate(pairs)
+            if index in self._lives and textures.is_texture(tensor.scope)
+        }
+        for index in self._largest_first(i for i in self._lives if i not in self._textures):
+            self._place_buffer(index)
+        # An image that is free may have the wrong shape, so the order of equal textures matters.
+        orders = map(self._largest_first, (self._textures, reversed(self._textures)))
+        self.images = min(
+            map(self._shared_images, orders), key=lambda images: sum(each.bytes for each in images)
+        )
 
     @property
     def arena_bytes(self) -> int:
@@ -71,6 +81,10 @@ class Placement:
         moments = [Life(each.first, each.first) for each in self._lives.values()]
         return max((sum(self._sizes[i] for i in self._live(self._lives, at)) for at in moments), default=0)
 
+    def _largest_first(self, indices: Iterable[int]) -> list[int]:
+        """The order in which the small ones fill the gaps that the others leave."""
+        return sorted(indices, key=self._sizes.__getitem__, reverse=True)
+
     def _place_buffer(self, index: int) -> None:
         start = 0
         for other in sorted(self._live(self.offsets, self._lives[index]), key=self.offsets.__getitem__):
@@ -79,16 +93,20 @@ class Placement:
             start = max(start, self._end(other))
         self.offsets[index] = start
 
-    def _place_texture(self, index: int, dtype: str, sides: Sides) -> None:
-        def growth(image: SharedImage) -> int:
-            return math.prod(image.holding(sides)) - math.prod(image.sides)
-
-        life, new = self._lives[index], SharedImage(dtype, Sides(0, 0, 0))
-        free = [each for each in self.images if each.dtype == dtype and not self._live(each.tensors, life)]
-        if (image := min([*free, new], key=growth)) is new:
-            self.images.append(new)
-        image.sides = image.holding(sides)
-        image.tensors.append(index)
+    def _shared_images(self, order: Sequence[int]) -> list[SharedImage]:
+        """Each texture in turn goes where it adds the fewest texels."""
+        images: list[SharedImage] = []
+        for index in order:
+            own, life = self._textures[index], self._lives[index]
+            free = [each for each in images if each.dtype == own.dtype and not self._live(each.tensors, life)]
+            new = SharedImage(own.dtype, Sides(0, 0, 0))
+            if (
+                image := min([*free, new], key=functools.partial(SharedImage.growth, sides=own.sides))
+            ) is new:
+                images.append(new)
+            image.sides = image.holding(own.sides)
+            image.tensors.append(index)
+        return images
 
     def _live(self, indices: Mapping[int, object] | Sequence[int], life: Life) -> list[int]:
         return [index for index in indices if self._lives[index].meets(life)]

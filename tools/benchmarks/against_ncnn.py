@@ -19,7 +19,7 @@ from tvm.s_tir import meta_schedule as ms
 
 import layers
 import tir_conv as tc
-from benchmarks.baselines.ncnn_baseline import NcnnConv
+from benchmarks.baselines import ncnn_baseline
 from tir_conv import targets
 
 GOAL = 1.5
@@ -76,7 +76,7 @@ def checked_calls(conv: tc.Conv2d, kernel: tc.Kernel) -> list[Callable[[], objec
     np.testing.assert_array_equal(kernel(x, w), conv.reference(x, w).astype(conv.out_dtype))
     planar = dataclasses.replace(conv, layout="NCHW", weight_layout="OIHW")
     images, weight = planar.random_inputs()
-    baseline, image = NcnnConv(planar, weight, kernel.device), images[0].astype(np.float32)
+    baseline, image = ncnn_baseline.of_layer(planar, weight, kernel.device), images[0].astype(np.float32)
     np.testing.assert_allclose(baseline(image), planar.reference(images, weight)[0], rtol=1e-3)
     return [lambda: kernel(x, w), lambda: baseline(image)]
 

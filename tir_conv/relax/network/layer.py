@@ -165,10 +165,17 @@ def _with_factors(graph: Graph, layer: Layer) -> Layer:
         scale, shift = scale * factor, shift * factor + term
     layer = replace(layer, sums=sums, shift=shift if shift.any() else None)
     if (scale == 1).all():
-        return layer
+        return layer if shift.any() or not layer.conv.is_integer else _as_int32(graph, layer)
     if layer.conv.is_integer or not isinstance(layer.weight, np.ndarray):
         return replace(layer, scale=scale)
     return replace(layer, weight=folding.scaled(layer.conv, layer.weight, scale))
+
+
+def _as_int32(graph: Graph, layer: Layer) -> Layer:
+    """The layer with the cast that follows `ConvInteger`'s sums, which would lose bits in fp32."""
+    reader = graph.only_reader(layer.sums)
+    is_cast = reader is not None and name_of(reader.value) == ASTYPE and dtype_of(reader.var) == "int32"
+    return replace(layer, sums=reader.var) if is_cast else layer
 
 
 def _affine(graph: Graph, value: Any, channel: int) -> tuple[Any, Any, Any] | None:

@@ -48,13 +48,9 @@ def fused(graph: Graph, bindings: Sequence[Any], storage_of: StorageOf) -> tuple
     return with_scopes(func, [storage_of(each).scope for each in (*given, result)]), given
 
 
-def formula(
-    graph: Graph, bindings: Sequence[Any], readers: Mapping[Any, Reader], dtypes: Mapping[Any, str]
-) -> Reader:
-    """An element of the last of some elementwise bindings. `dtypes` overrule those of their inputs."""
-    func, given = fused(
-        graph, bindings, lambda each: Storage.plain(dtypes.get(each, dtype_of(each)), each.ty.ndim)
-    )
+def formula(graph: Graph, bindings: Sequence[Any], readers: Mapping[Any, Reader]) -> Reader:
+    """An element of the last of some elementwise bindings, given a reader for each of their inputs."""
+    func, given = fused(graph, bindings, lambda each: Storage.plain(dtype_of(each), each.ty.ndim))
     inputs = dict(zip(func.params, given, strict=False))
     stores = {each.body.buffer: each.body for each in tir.find(func.body, s_tir.SBlock) if each.writes}
 

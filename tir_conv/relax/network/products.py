@@ -10,9 +10,9 @@ from tvm import te, tirx
 
 from tir_conv import annotations, tir
 from tir_conv.relax import layers
-from tir_conv.relax.graph import shape_of, values_in
-from tir_conv.relax.layers import dtype_of, name_of
-from tir_conv.relax.network.canonical import ASTYPE, WIDE
+from tir_conv.relax.graph import shape_of
+from tir_conv.relax.layers import dtype_of
+from tir_conv.relax.network.canonical import WIDE
 from tir_conv.relax.network.layer import Layer
 from tir_conv.relax.network.signature import Signature
 from tir_conv.relax.network.storage import Form
@@ -50,15 +50,13 @@ def of_layer(
         None if each is None else signature.weight(name, each.astype(WIDE))
         for name, each in (("scale", layer.scale), ("bias", layer.shift))
     )
-    # ConvInteger's sums would lose their last bits on the way through fp32.
-    is_exact = conv.is_integer and scale is shift is None and _is_only_cast(layer.sums, epilogue)
 
     def element(*position: Any) -> tirx.Expr:
         at = dict.fromkeys(conv.axes, 0) | dict(zip(layer.axes, position, strict=True))
         y = total(**at)
         for offset in offsets:
             y = -offset(*(at[axis] for axis in conv.layout)) + y
-        y = y if is_exact else y.astype(dtype_of(layer.sums))
+        y = y.astype(dtype_of(layer.sums))
         y = y if scale is None else y * scale(at["C"])
         return y if shift is None else y + shift(at["C"])
 
@@ -139,11 +137,3 @@ def _zero_points(layer: Layer, conv: Convolution, signature: Signature) -> dict[
     if layer.w_zero_point is not None:
         extras["w_zero_point"] = signature.weight("w_zero_point", layer.w_zero_point)
     return extras
-
-
-def _is_only_cast(sums: Any, epilogue: Sequence[Any]) -> bool:
-    """Whether all that is done with the sums is to make int32 of them."""
-    readers = [each for each in epilogue if any(map(sums.same_as, values_in(each.value)))]
-    return bool(readers) and all(
-        name_of(each.value) == ASTYPE and dtype_of(each.var) == "int32" for each in readers
-    )

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from tvm import te, tirx
 
-from tir_conv import tir
 from tir_conv.relax.graph import Graph, shape_of
 from tir_conv.relax.layers import dtype_of
 from tir_conv.relax.network import operators
@@ -47,8 +46,7 @@ class Signature:
         if epilogue:
             others = [each for each in operators.inputs_of(epilogue) if not each.same_as(sums)]
             readers = {each: self._operand(f"operand_{i}", each, sizes) for i, each in enumerate(others)}
-            dtype = tir.dtype_of(element(*[0] * len(sizes)))
-            element = operators.formula(self._graph, epilogue, readers | {sums: element}, {sums: dtype})
+            element = operators.formula(self._graph, epilogue, readers | {sums: element})
         storage = self.storage_of(result)
         y = te.compute(
             storage.shape(sizes), lambda *at: element(*storage.position(at, sizes)).astype(storage.dtype), "y"

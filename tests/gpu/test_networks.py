@@ -1,0 +1,66 @@
+"""Whole networks, where there is a GPU."""
+
+import copy
+import gc
+
+import numpy as np
+import pytest
+import tvm
+from tvm import relax
+
+import networks
+import tir_conv as tc
+from accuracy import relative_error
+from device_array import DeviceArray
+from networks import assert_agrees, drawn
+
+
+@pytest.fixture(scope="module")
+def model():
+    net = networks.Network(["n", 8, 4, 4])
+    skip = net.node("Relu", net.conv("x", 8, 16, 1))
+    return net.model(net.node("Add", net.conv(net.conv(skip, 16, 16, 3), 16, 16, 1), skip))
+
+
+@pytest.fixture(scope="module")
+def compiled(model):
+    return networks.built(model, "sm_75", dtype="float16")
+
+
+def test_later_call_sends_only_its_own_tensors_and_one_graph(compiled, model, plug_in):
+    machine, kernel = plug_in("nvidia-a100"), copy.copy(compiled)
+    assert_agrees(kernel, model, (2, 8, 4, 4))
+    machine.calls.clear()
+    assert_agrees(kernel, model, (2, 8, 4, 4), seed=1)
+    work = [each for each in machine.calls if any(word in each for word in ("Mem", "Launch", "Module"))]
+    assert work == ["cuMemcpyHtoDAsync", "cuMemcpyHtoDAsync", "cuGraphLaunch", "cuMemcpyDtoHAsync"]
+    assert_agrees(kernel, model, (3, 8, 4, 4))
+    del kernel
+    gc.collect()
+    assert not machine.contexts[0].memory.allocations
+
+
+def test_network_is_launched_on_device_tensors(compiled, model):
+    x = drawn((2, 8, 4, 4))
+    for workspace in (None, DeviceArray(np.zeros(compiled.workspace_bytes(n=2), "uint8"))):
+        y = DeviceArray(np.full((2, 16, 4, 4), np.nan, "float32"))
+        compiled.launch(DeviceArray(x), y, workspace=workspace)
+        assert relative_error(y.numpy(), networks.run(model, x)) < 3e-3
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (networks.unet, (1, 3, 4, 6)),
+        pytest.param(networks.residual_network, (2, 3, 12, 12), marks=pytest.mark.long),
+        pytest.param(networks.vae_decoder, (1, 4, 3, 5), marks=pytest.mark.long),
+    ],
+)
+def test_pipelines_module_runs_on_tvms_machine(make, shape):
+    model, target, x = make(), tc.target("cuda"), drawn(shape)
+    mod = tc.relax.pipeline(target, dtype="float16")(tc.relax.from_onnx(model))
+    main = relax.VirtualMachine(tvm.compile(mod, target), tvm.cuda(0))["main"]
+    assert relative_error(main(tvm.runtime.tensor(x, tvm.cuda(0))).numpy(), networks.run(model, x)) < 3e-3
+    if make is networks.unet:
+        with pytest.raises(AssertionError, match="sizes do not suit the model"):
+            main(tvm.runtime.tensor(drawn((1, 3, 5, 6)), tvm.cuda(0)))
