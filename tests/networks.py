@@ -38,12 +38,12 @@ def batch_norm(net, x, channels):
     return net.node("BatchNormalization", x, gain, net.random(channels), net.random(channels), variance)
 
 
-def residual_network(dtype="float32", batch=2):
+def residual_network(dtype="float32", norm=batch_norm):
     """A stem, a pooling, a residual block and a classifier, with their batch norms."""
-    net = Network([batch, 3, 12, 12], dtype)
-    x = net.node("Relu", batch_norm(net, net.conv("x", 3, 16, 3), 16))
+    net = Network([2, 3, 12, 12], dtype)
+    x = net.node("Relu", norm(net, net.conv("x", 3, 16, 3), 16))
     x = net.node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    x = net.node("Relu", net.node("Add", batch_norm(net, net.conv(x, 16, 16, 3), 16), x))
+    x = net.node("Relu", net.node("Add", norm(net, net.conv(x, 16, 16, 3), 16), x))
     x = net.node("Flatten", net.node("GlobalAveragePool", x))
     return net.model(net.node("Gemm", x, net.random(10, 16, scale=1), net.random(10), transB=1))
 

@@ -48,6 +48,7 @@ def test_check_can_fail(command, monkeypatch):
     assert (status, "Check FAILED" in out) == (1, True)
 
 
+@pytest.mark.long
 def test_records_of_tune_serve_build(command, caplog):
     assert (
         command("tune", "model.onnx", "--target", "sm_80", "--dtype", "fp16", "--trials", "1", "--out", "db")[

@@ -32,7 +32,11 @@ def test_later_call_sends_only_its_own_tensors_and_one_graph(compiled, model, pl
     assert_agrees(kernel, model, (2, 8, 4, 4))
     machine.calls.clear()
     assert_agrees(kernel, model, (2, 8, 4, 4), seed=1)
-    work = [each for each in machine.calls if any(word in each for word in ("Mem", "Launch", "Module"))]
+    work = [
+        each.removesuffix("_v2")
+        for each in machine.calls
+        if any(word in each for word in ("Mem", "Launch", "Module"))
+    ]
     assert work == ["cuMemcpyHtoDAsync", "cuMemcpyHtoDAsync", "cuGraphLaunch", "cuMemcpyDtoHAsync"]
     assert_agrees(kernel, model, (3, 8, 4, 4))
     del kernel

@@ -27,8 +27,8 @@ def test_tvm_lowers_a_clip_at_once_and_then_cannot_mix_its_precision():
     net = networks.Network([1, 4, 4, 4])
     mod = from_onnx(net.model(net.node("Clip", net.conv("x", 4, 4, 1), net.constant(0), net.constant(6))))
     assert "call_tir" in mod["main"].script()
-    mixed = relax.transform.ToMixedPrecision("float16")(mod)
-    assert not relax.analysis.check_well_formed(mixed)
+    with pytest.raises(tvm.error.InternalError, match="Expected TensorType"):
+        relax.transform.ToMixedPrecision("float16")(mod)
 
 
 def test_tvm_takes_a_half_precision_batch_norm_in_half_precision():

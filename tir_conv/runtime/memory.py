@@ -101,7 +101,7 @@ class Placement:
             free = [each for each in images if each.dtype == own.dtype and not self._live(each.tensors, life)]
             new = SharedImage(own.dtype, Sides(0, 0, 0))
             if (
-                image := min([*free, new], key=functools.partial(SharedImage.growth, sides=own.sides))
+                image := min([new, *free], key=functools.partial(SharedImage.growth, sides=own.sides))
             ) is new:
                 images.append(new)
             image.sides = image.holding(own.sides)

@@ -77,9 +77,8 @@ def test_skip_connection_refuses_a_size_that_it_cannot_join():
 )
 @pytest.mark.sweep
 def test_quantized_network_multiplies_bytes_and_stores_them(form, activations, weights, target, tmp_path):
-    model = networks.quantized(
-        networks.residual_network(), drawn((2, 3, 12, 12)), tmp_path, form, activations, weights
-    )
+    folded = networks.residual_network(norm=lambda net, x, channels: x)  # as the quantizer prepares a model
+    model = networks.quantized(folded, drawn((2, 3, 12, 12)), tmp_path, form, activations, weights)
     kernel = built(model, target)
     assert_agrees(kernel, model, (2, 3, 12, 12), 0.02)
     stored = {each.dtype for each in kernel.program.plan.tensors if each.role == "activation"}

@@ -15,10 +15,8 @@ from tir_conv import annotations, tir
 from tir_conv.dtypes import size_of
 from tir_conv.intrinsics.wgmma import WARPGROUP
 
-MOST_AHEAD, MOST_IN_ALL = (
-    64,
-    152,
-)  # registers for these loads, and with the accumulators: a thread may have 168
+# Registers for these loads, and with the accumulators. A thread of three warpgroups may have 168.
+MOST_AHEAD, MOST_IN_ALL = 64, 144
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ _FLOAT32_WEIGHTS = bytes(4)  # the tag before them in a model file
 
 
 class Ncnn:
-    """A call takes and returns one CHW image in float32, as ncnn's users do. Its sums are in fp32 by default."""
+    """A call takes and returns one CHW image in float32, as ncnn's users do. Sums are in fp32 by default."""
 
     def __init__(self, graph: str, weights: bytes, device_name: str, **options: bool) -> None:
         names = [ncnn.get_gpu_info(i).device_name() for i in range(ncnn.get_gpu_count())]
