@@ -1,4 +1,4 @@
-"""`Kernel`: a launch in which each thread stores a texel or a vector, having reduced what that needs."""
+"""`Store`: a launch in which each thread stores a texel or a vector, having reduced what that needs."""
 
 import functools
 import math
@@ -20,7 +20,7 @@ VECTORS = (8, 4, 2)  # lanes
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Store:
     """An elementwise store, and the reduction that it reads in one place, if any."""
 
     axes: Axes
@@ -28,12 +28,12 @@ class Kernel:
     reduction: Stage | None = None
 
     @staticmethod
-    def of(stage: Stage) -> "Kernel":
+    def of(stage: Stage) -> "Store":
         """The kernel of a simple stage."""
         if not stage.starts:
-            return Kernel(stage.axes, stage.body)
+            return Store(stage.axes, stage.body)
         own = tirx.BufferLoad(stage.body.buffer, stage.body.indices)
-        return Kernel(stage.axes, tirx.BufferStore(own.source, own, own.indices), stage)
+        return Store(stage.axes, tirx.BufferStore(own.source, own, own.indices), stage)
 
     def work(self, sizes: Sizes) -> AuxiliaryKernel:
         loads, terms = tir.loads(self._values), count(self.reduction.summed, sizes) if self.reduction else 1

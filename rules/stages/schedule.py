@@ -11,7 +11,7 @@ from tir_conv.rules.canonical import normal_form
 from tir_conv.rules.common.plain import MAX_THREADS
 from tir_conv.rules.cost.auxiliary import AuxiliaryKernel
 from tir_conv.rules.stages import kernel, stage
-from tir_conv.rules.stages.kernel import Kernel
+from tir_conv.rules.stages.kernel import Store
 from tir_conv.rules.stages.stage import Stage, count
 from tir_conv.textures import LANES
 
@@ -27,19 +27,19 @@ def schedule(
     """The scheduled function, and the work of each launch."""
     func = _with_narrow_indices(normal_form.without_dead_nests(func))
     stages = [each for whole in stage.inlined(stage.read(func)) for each in stage.sliced(whole, sizes)]
-    kernels = [Kernel.of(each) if each.is_simple else each for each in stages]
+    kernels = [Store.of(each) if each.is_simple else each for each in stages]
     if _can_join(stages, sizes):
-        kernels[-2:] = [Kernel(stages[-1].axes, stages[-1].body, stages[-2])]
+        kernels[-2:] = [Store(stages[-1].axes, stages[-1].body, stages[-2])]
     threads = min(MAX_THREADS, device.threads_per_block)
     body = [
-        each.lowered(threads) if isinstance(each, Kernel) else kernel.as_written(each, threads)
+        each.lowered(threads) if isinstance(each, Store) else kernel.as_written(each, threads)
         for each in kernels
     ]
     stored = dict.fromkeys(
         each.buffer for each in tir.find(body, tirx.BufferStore) if each.buffer.scope() != "local"
     )
     workspaces = [each for each in stored if each not in set(func.params)]
-    work = [each.work(sizes) if isinstance(each, Kernel) else _work(each, sizes) for each in kernels]
+    work = [each.work(sizes) if isinstance(each, Store) else _work(each, sizes) for each in kernels]
     return tir.with_root(func, body=tir.sequence(body), alloc_buffers=workspaces), work
 
 

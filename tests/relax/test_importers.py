@@ -9,6 +9,7 @@ from tvm.relax.frontend.onnx import from_onnx
 import networks
 import tir_conv as tc
 from accuracy import relative_error
+from support import with_torch
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -60,3 +61,22 @@ def test_size_is_named_as_the_model_has_it_or_after_its_input():
     net = networks.Network(["batch-size", 4, None, None])
     (x,) = tc.relax.from_onnx(net.model(net.conv("x", 4, 4, 1)))["main"].params
     assert [getattr(each, "name", None) for each in x.ty.shape.values] == ["batch-size", None, "x_2", "x_3"]
+
+
+def test_tvm_ignores_an_output_shape():
+    net = networks.Network([1, 4, 6, 6])
+    y = net.node("ConvTranspose", "x", net.random(4, 4, 3, 3), strides=[2, 2], output_shape=[12, 12])
+    assert list(from_onnx(net.model(y))["main"].ret_ty.shape.values)[2:] == [13, 13]
+
+
+@pytest.mark.long
+def test_tvm_cannot_import_a_half_precision_bias_and_takes_the_wrong_nearest_pixel():
+    code = """if True:
+        import torch
+        from tvm.relax.frontend.torch import from_exported_program
+        def imported(model, x):
+            return from_exported_program(torch.export.export(model, (x,)))
+        print('"half_pixel"' in imported(torch.nn.Upsample((7, 9)), torch.ones(1, 1, 6, 6)).script(), flush=True)
+        imported(torch.nn.Conv2d(1, 1, 1).half(), torch.ones(1, 1, 6, 6).half())"""
+    done = with_torch("-c", code)
+    assert (done.stdout.startswith("True"), "same datatype" in done.stderr) == (True, True), done.stderr

@@ -50,7 +50,7 @@ def _described(node: Any, x: Any, w: Any, bias: ValueInfo | None, options: Mappi
     _check_bias(bias, w, out_channels)
     _check_transposed_attributes(attrs, x, out_channels, is_transposed)
     sizes = [size or name for size, name in zip(x.shape[2:], SYMBOLS[len(x.shape) - 3], strict=True)]
-    windows = _windows(attrs, sizes, w.shape[2:], is_transposed)
+    windows = windows_of(attrs, sizes, w.shape[2:], is_transposed)
     kind = OPS[op_name(len(windows), is_transposed)]
     more: dict[str, Any] = {name: each.size for name, each in zip(kind.size_names, windows, strict=True)}
     more |= {"output_padding": [each.extra for each in windows]} if is_transposed else {}
@@ -104,7 +104,7 @@ def _check_transposed_attributes(
         raise ArgumentError(f"output_shape has {whole[1]} channels, and the weight {channels}")
 
 
-def _windows(
+def windows_of(
     attrs: Mapping[str, Any], sizes: list[int | str], kernel: list[int], is_transposed: bool
 ) -> list[Window]:
     rank = len(sizes)

@@ -3,6 +3,6 @@
 from tir_conv.relax.building import build
 from tir_conv.relax.passes import LegalizeConvs, ScheduleConvs
 from tir_conv.relax.pipelines import pipeline
-from tir_conv.relax.reading import from_onnx
+from tir_conv.relax.reading import from_onnx, from_torch
 
-__all__ = ["LegalizeConvs", "ScheduleConvs", "build", "from_onnx", "pipeline"]
+__all__ = ["LegalizeConvs", "ScheduleConvs", "build", "from_onnx", "from_torch", "pipeline"]

@@ -14,7 +14,8 @@ from tir_conv.relax.layers import dtype_of, name_of
 
 MAIN = "main"
 HALVES = ("float16", "bfloat16")
-FLOATS = (*HALVES, "float32")
+WIDE = "float32"
+FLOATS = (*HALVES, WIDE)
 
 Change = Callable[[relax.BlockBuilder, ir.Call], Any]
 

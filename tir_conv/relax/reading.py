@@ -1,4 +1,4 @@
-"""`from_onnx`: an ONNX model or file as a Relax module."""
+"""`from_onnx` and `from_torch`: a model as a Relax module."""
 
 import os
 from pathlib import Path
@@ -26,3 +26,16 @@ def from_onnx(model: Any) -> ir.IRModule:
         from tir_conv.relax.importers.onnx import imported  # which needs `onnx`
 
         return imported(whole)
+
+
+@one_at_a_time
+def from_torch(program: Any) -> ir.IRModule:
+    """What TVM's importer gives of a `torch.export` program, also in half precision, and resized rightly."""
+    if type(program).__name__ != "ExportedProgram":
+        raise ArgumentError(f"program must be what torch.export.export returns, not {type(program).__name__}")
+    from tir_conv.relax.importers.torch import imported  # which needs PyTorch
+
+    try:
+        return imported(program)
+    except ArgumentError as error:
+        raise ArgumentError(f"program cannot be used: {error}") from None

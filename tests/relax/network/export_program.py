@@ -7,7 +7,8 @@ import numpy as np
 import torch
 import tvm
 from torch import nn
-from tvm.relax.frontend.torch import from_exported_program
+
+import tir_conv as tc
 
 
 class Model(nn.Module):
@@ -20,16 +21,19 @@ class Model(nn.Module):
             nn.SiLU(),
             nn.Conv2d(16, 16, 1),
         )
+        self.wrapping = nn.Conv2d(16, 16, 3, padding=1, padding_mode="circular")
         self.head = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dropout(), nn.Linear(16, 10))
 
     def forward(self, x):
         x = self.stem(x)
-        return self.head(x + self.block(x))
+        x = self.wrapping(nn.functional.interpolate(x + self.block(x), size=(7, 9)))
+        return self.head(nn.functional.adaptive_avg_pool2d(x[..., 1:], (4, 5)) ** 2)
 
 
 torch.manual_seed(0)
 model, x, folder = Model(), torch.randn(3, 3, 12, 12), Path(sys.argv[1])
 model(x)  # which gives the batch norm statistics of its own
+model, x = model.to(dtype := getattr(torch, sys.argv[2])), x.to(dtype)
 program = torch.export.export(model.eval(), (x,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
-(folder / "mod.json").write_text(tvm.ir.save_json(from_exported_program(program)))
+(folder / "mod.json").write_text(tvm.ir.save_json(tc.relax.from_torch(program)))
 np.savez(folder / "known.npz", x=x[:2].numpy(), y=model(x[:2]).detach().numpy())

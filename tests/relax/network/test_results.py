@@ -141,12 +141,16 @@ def test_upsampling_is_fused_where_that_is_estimated_to_pay(channels, size, is_f
 
 
 @LONG
-def test_exported_program_agrees_with_pytorch(target, tmp_path):
-    done = with_torch(ROOT / "tests" / "relax" / "network" / "export_program.py", tmp_path)
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_exported_program_agrees_with_pytorch(dtype, target, tmp_path):
+    done = with_torch(ROOT / "tests" / "relax" / "network" / "export_program.py", tmp_path, dtype)
     assert done.returncode == 0, done.stderr
     mod, known = tvm.ir.load_json((tmp_path / "mod.json").read_text()), np.load(tmp_path / "known.npz")
-    kernel = tc.relax.build(mod, target, dtype="float16")
-    assert relative_error(kernel(known["x"]), known["y"]) < 3e-3
+    kernel = tc.relax.build(mod, target)
+    assert (
+        relative_error(kernel(known["x"]), known["y"].astype("float32"))
+        < {"float32": 1e-5, "float16": 5e-3}[dtype]
+    )
 
 
 @LONG

@@ -1,1 +1,1 @@
-"""All that makes up for TVM's importers. Each fault has a test in `tests/relax/test_importers.py`."""
+"""All that makes up for TVM's importers. `tests/relax/test_importers.py` fails once TVM is mended."""

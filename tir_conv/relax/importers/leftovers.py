@@ -5,6 +5,7 @@ from typing import Any
 from tvm import ir, relax, sym, te, tirx, topi
 
 from tir_conv import tir
+from tir_conv.limits import MAX_ELEMENTS
 from tir_conv.relax import graph, groups
 from tir_conv.relax.layers import dtype_of, name_of
 
@@ -20,7 +21,7 @@ _PADDINGS = {
 def mended(mod: ir.IRModule) -> ir.IRModule:
     functions = {name: with_whole_sizes(func) for name, func in mod.functions_items()}
     mod = ir.IRModule(functions, attrs=mod.attrs)
-    return graph.rewritten(mod, lambda _, call: _as_operator(mod, call))
+    return graph.rewritten(mod, lambda _, call: with_true_ends(_as_operator(mod, call)))
 
 
 def with_whole_sizes(node: Any) -> Any:
@@ -36,6 +37,21 @@ def with_whole_sizes(node: Any) -> Any:
         return old.value * numerator // denominator if denominator <= 64 else size
 
     return tir.rewrite(node, tirx.Cast, change)
+
+
+def with_true_ends(value: Any) -> Any:
+    """A slice whose open ends, which exporters write as the largest int64, are its input's sizes."""
+    if name_of(value) != "relax.strided_slice" or not graph.has_shape(value.args[0]):
+        return value
+    x, axes, begins, ends, *rest = value.args
+    if not isinstance(ends, relax.Tuple):
+        return value
+    sizes = [graph.shape_of(x)[int(axis)] for axis in axes.fields]
+    pairs = zip(ends.fields, sizes, strict=True)
+    true = [
+        size if isinstance(end, tirx.IntImm) and end.value >= MAX_ELEMENTS else end for end, size in pairs
+    ]
+    return ir.Call(value.op, [x, axes, begins, relax.Tuple(true), *rest], value.attrs)
 
 
 def _as_operator(mod: ir.IRModule, call: ir.Call) -> ir.Call:

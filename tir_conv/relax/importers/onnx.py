@@ -11,11 +11,11 @@ import numpy as np
 from tvm import ir, relax, tirx
 from tvm.relax.frontend.onnx import onnx_frontend
 
-from tir_conv import tir
 from tir_conv.errors import TVM_ERRORS, ArgumentError, cause_of
+from tir_conv.models import onnx_nodes
 from tir_conv.relax import graph
-from tir_conv.relax.importers.leftovers import with_whole_sizes
-from tir_conv.relax.layers import dtype_of
+from tir_conv.relax.importers import leftovers, sizes
+from tir_conv.relax.layers import dtype_of, name_of
 
 # The operators of onnxruntime's quantizer. Each is another between dequantizing and quantizing.
 _LINEAR = "Add AveragePool Concat Conv GlobalAveragePool LeakyRelu MatMul Mul Sigmoid Softmax"
@@ -67,35 +67,51 @@ class _Importer(onnx_frontend.ONNXGraphImporter):
             if op == "ConvInteger":
                 return self._conv_integer(inputs, attrs)
             return self._quantized(op, inputs, attrs) if op in _QUANTIZED else self._plain(op, inputs, attrs)
-        except ArgumentError:
-            raise
         except (*TVM_ERRORS, AssertionError) as error:
-            name = attrs["tvm_custom"]["name"]
-            raise ArgumentError(f"TVM cannot import its {op} {name!r}: {cause_of(error)}") from None
+            node = f"its {op} {name!r}" if (name := attrs["tvm_custom"]["name"]) else f"one of its {op}s"
+            raise ArgumentError(f"{node} cannot be imported: {cause_of(error)}") from None
 
     def _plain(self, op: str, inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        given = onnx_frontend.onnx_input(inputs)
         if op in (*_BROADCASTING, "Concat") and all(map(graph.has_shape, inputs)):
-            inputs = [self._matched(each, inputs[0], attrs.get("axis")) for each in inputs]
-        value = super()._convert_operator(op, onnx_frontend.onnx_input(inputs), attrs, self.opset)
-        if op == "Resize" and isinstance(value, ir.Call):  # before the next operator compares its sizes
-            sizes = with_whole_sizes(list(value.args[1:]))
-            return self.bb.normalize(ir.Call(value.op, [value.args[0], *sizes], value.attrs))
-        return value
+            given[:] = [sizes.like(self.bb, each, inputs[0], attrs.get("axis")) for each in inputs]
+        elif op in ("Conv", "ConvTranspose") and ("auto_pad" in attrs or "output_shape" in attrs):
+            given[0], attrs = self._with_pads(op, given[0], given[1], attrs)
+        elif op == "Resize":
+            return self._resize(given, attrs)
+        value = super()._convert_operator(op, given, attrs, self.opset)
+        return self.bb.normalize(leftovers.with_true_ends(value)) if op == "Slice" else value
 
-    def _matched(self, value: Any, first: Any, joined: int | None) -> Any:
-        """The value with the first operand's sizes, such as a skip connection's `h` for `h // 2 * 2`.
+    def _with_pads(self, op: str, x: Any, w: Any, attrs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """The input and the attributes, with the padding in numbers. TVM ignores an `output_shape`."""
+        rank, is_transposed = x.ty.ndim - 2, op == "ConvTranspose"
+        given = {name: list(value) if isinstance(value, tuple) else value for name, value in attrs.items()}
+        # "Same" padding is the same at every multiple of the stride.
+        is_same = not is_transposed and attrs.get("auto_pad", b"").startswith(b"SAME")
+        steps = given.get("strides", [1] * rank) if is_same else [1] * rank
+        own = zip(graph.shape_of(x)[2:], steps, strict=True)
+        image = [int(n) if isinstance(n, tirx.IntImm) else step if is_same else "size" for n, step in own]
+        found = onnx_nodes.windows_of(given, image, list(map(int, graph.shape_of(w)[2:])), is_transposed)[
+            -rank:
+        ]
+        attrs = {name: value for name, value in attrs.items() if name not in ("auto_pad", "output_shape")}
+        attrs["pads"] = [*(each.before for each in found), *(each.after for each in found)]
+        attrs["output_padding"] = [each.extra for each in found]
+        return sizes.in_multiples(self.bb, x, [1, 1, *steps]), attrs
 
-        Relax gives up on a shape where it cannot prove two sizes equal. A call checks them instead.
-        """
-        shape, theirs = graph.shape_of(value), graph.shape_of(first)
-        for axis in range(-min(len(shape), len(theirs)), 0):
-            pair = shape[axis], theirs[axis]
-            is_joined = joined is not None and joined % len(shape) == axis % len(shape)
-            if not (is_joined or any(tir.is_constant(each, 1) for each in pair) or tir.is_equal(*pair)):
-                shape[axis] = theirs[axis]
-        if tir.same(shape, graph.shape_of(value)):
+    def _resize(self, given: Any, attrs: dict[str, Any]) -> Any:
+        if (scales := graph.array_of(given[2])) is not None and scales.size:
+            given[0] = sizes.in_multiples(self.bb, given[0], sizes.check_whole(given[0], list(scales)))
+        # TVM takes only fixed sizes, so the symbolic ones go in afterwards.
+        if is_symbolic := isinstance(wanted := given[3], relax.ShapeExpr) and given[0].ty.ndim == 4:
+            given[3] = relax.ShapeExpr([1] * 4)
+        value = super()._convert_operator("Resize", given, attrs, self.opset)
+        if name_of(value) != "relax.image.resize2d":
             return value
-        return self.bb.match_cast(value, relax.TensorType(shape, dtype_of(value)))
+        image = relax.ShapeExpr(list(wanted.values)[2:]) if is_symbolic else value.args[1]
+        return self.bb.normalize(
+            ir.Call(value.op, [value.args[0], leftovers.with_whole_sizes(image)], value.attrs)
+        )
 
     def _conv_integer(self, inputs: Any, attrs: dict[str, Any]) -> Any:
         one = relax.const(1, "float32")
@@ -112,13 +128,14 @@ class _Importer(onnx_frontend.ONNXGraphImporter):
             given, (bias, scale, zero) = given[:6], (inputs[i] for i in (6, 7, 8))
         else:
             bias = given.pop() if op == "QLinearConv" and len(given) == 9 else None
-            *given, scale, zero = [*given, None][: len(given) + (len(given) % 3 == 1)]
+            zero = given.pop() if len(given) % 3 == 2 else None  # after three inputs for each operand
+            scale = given.pop()
         axis = 0 if op == "QLinearConv" or attrs.get("transB") else -1
         operands = [
             self._dequantized(given[i], given[i + 1], given[i + 2], axis) for i in range(0, len(given), 3)
         ]
         if bias is not None:
-            scales = self.bb.emit(relax.op.multiply(given[1], given[4]))
+            scales = self.bb.emit(given[1] * given[4] * relax.const(attrs.get("alpha", 1), "float32"))
             operands.append(self.bb.emit(relax.op.astype(bias, "float32") * scales))
         value = self._plain(_QUANTIZED[op], operands, attrs)
         if scale is None:

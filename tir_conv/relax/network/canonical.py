@@ -3,26 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from tvm import ir, relax, sym, tirx
+from tvm import ir, relax, tirx
 
 from tir_conv import tir
 from tir_conv.relax import graph, groups, layers
-from tir_conv.relax.graph import HALVES, array_of, as_type, shape_of
+from tir_conv.relax.graph import HALVES, WIDE, array_of, as_type, shape_of
 from tir_conv.relax.importers import leftovers
 from tir_conv.relax.layers import dtype_of, name_of
+from tir_conv.relax.network import rewrites
 from tir_conv.workloads.spec import BYTES
 
-WIDE = "float32"
 ASTYPE, DEQUANTIZE, MATMUL = "relax.astype", "relax.dequantize", "relax.matmul"
 PRODUCTS = (*layers.KINDS, MATMUL)
-
-# With a whole factor, these ways to find the nearest pixel all divide by it and round down.
-_REPEATING = {("asymmetric", "floor")} | {
-    (coordinates, rounding)
-    for coordinates in ("half_pixel", "pytorch_half_pixel")
-    for rounding in ("round", "round_prefer_floor", "round_prefer_ceil")
-}
 
 
 def canonical(mod: ir.IRModule) -> ir.IRModule:
@@ -32,14 +24,25 @@ def canonical(mod: ir.IRModule) -> ir.IRModule:
     """
     mod = relax.transform.EliminateCommonSubexpr(call_only=True)(leftovers.mended(mod))
     mod = graph.rewritten(mod, _widened, _entering, _leaving)
-    mod = relax.transform.FoldConstant()(graph.rewritten(mod, _by_name(_BEFORE_FOLDING)))
-    return graph.rewritten(mod, _by_name({"relax.nn.batch_norm": _as_scale_and_shift}))
+    mod = graph.rewritten(
+        mod, _by_name(rewrites.BEFORE_FOLDING | dict.fromkeys(PRODUCTS, _with_scales_outside))
+    )
+    mod = relax.transform.FoldConstant()(mod)
+    return graph.rewritten(mod, _by_name({"relax.nn.batch_norm": rewrites.as_scale_and_shift}))
 
 
 def own_precision(mod: ir.IRModule) -> str:
     """The type that the model's products take, or fp32 if they differ."""
-    calls = [each.value for each in graph.Graph(mod).bindings if name_of(each.value) in PRODUCTS]
-    dtypes = {dtype_of(call.args[0]) for call in calls} & set(graph.FLOATS)
+    model = graph.Graph(mod)
+    inputs = [each.value.args[0] for each in model.bindings if name_of(each.value) in PRODUCTS]
+    # An importer may have widened them.
+    stored = [
+        each
+        if (cast := model.call(each, ASTYPE)) is None or dtype_of(cast.args[0]) not in HALVES
+        else cast.args[0]
+        for each in inputs
+    ]
+    dtypes = set(map(dtype_of, stored)) & set(graph.FLOATS)
     return dtypes.pop() if len(dtypes) == 1 else WIDE
 
 
@@ -75,47 +78,14 @@ def _widened(builder: relax.BlockBuilder, call: ir.Call) -> Any:
     return widen(builder.emit(ir.Call(call.op, list(map(widen, call.args)), call.attrs, call.ty_args)))
 
 
-def _by_name(rewrites: Mapping[str, graph.Change]) -> graph.Change:
+def _by_name(changes: Mapping[str, graph.Change]) -> graph.Change:
     """The change that each operator has there, which may decline with None."""
 
     def change(builder: relax.BlockBuilder, call: ir.Call) -> Any:
-        found = rewrites[name](builder, call) if (name := name_of(call)) in rewrites else None
+        found = changes[name](builder, call) if (name := name_of(call)) in changes else None
         return call if found is None else found
 
     return change
-
-
-def _along(values: Any, axis: int, rank: int) -> Any:
-    """A constant that broadcasts along every other axis."""
-    return relax.const(np.reshape(values, [-1 if i == axis % rank else 1 for i in range(rank)]), WIDE)
-
-
-def _as_scale_and_shift(builder: relax.BlockBuilder, call: ir.Call) -> Any:
-    x, attrs = call.args[0], call.attrs
-    arrays = [each.astype(np.float64) for each in map(array_of, call.args[1:]) if each is not None]
-    if attrs.training or len(arrays) < 4 or dtype_of(x) != WIDE:
-        return None
-    gamma, beta, mean, variance = arrays
-    scale = (gamma if attrs.scale else 1) / np.sqrt(variance + attrs.epsilon)
-    shift = (beta if attrs.center else 0) - mean * scale
-    y = builder.emit(x * _along(scale, attrs.axis, x.ty.ndim) + _along(shift, attrs.axis, x.ty.ndim))
-    return relax.Tuple([y, *call.args[3:]])
-
-
-def _as_repeats(builder: relax.BlockBuilder, call: ir.Call) -> Any:
-    x, attrs = call.args[0], call.attrs
-    is_nearest = attrs.method == "nearest_neighbor" and attrs.layout == "NCHW"
-    if not is_nearest or (attrs.coordinate_transformation_mode, attrs.rounding_method) not in _REPEATING:
-        return None
-    pairs = list(zip(shape_of(x)[2:], call.args[1].values, strict=True))
-    factors = [max(1, tir.constant_factor(new) // tir.constant_factor(old)) for old, new in pairs]
-    if not all(
-        sym.Analyzer().can_prove_equal(old * k, new) for k, (old, new) in zip(factors, pairs, strict=True)
-    ):
-        return None
-    for axis, factor in enumerate(factors, 2):
-        x = builder.emit(relax.op.repeat(x, factor, axis))
-    return x
 
 
 def _with_scales_outside(builder: relax.BlockBuilder, call: ir.Call) -> Any:
@@ -140,19 +110,11 @@ def _with_scales_outside(builder: relax.BlockBuilder, call: ir.Call) -> Any:
     is_by_output = w.attrs.axis % rank == order[outputs] and tir.is_equal(shape_of(y)[channel], scale.size)
     if scale.size > 1 and not is_by_output:
         return None
-    whole = (weight - array_of(_along(zero, w.attrs.axis, rank))).transpose(order)
+    whole = (weight - array_of(rewrites.along(zero, w.attrs.axis, rank))).transpose(order)
     unscaled = builder.emit(relax.op.dequantize(x.args[0], relax.const(1, WIDE), x.args[2], 0, WIDE))
     y = builder.emit(ir.Call(call.op, [unscaled, relax.const(whole, WIDE)], call.attrs))
-    return y * _along(scale, channel, y.ty.ndim) * x.args[1]
+    return y * rewrites.along(scale, channel, y.ty.ndim) * x.args[1]
 
 
 def _maker(builder: relax.BlockBuilder, value: Any) -> Any:
     return builder.lookup_binding(value) if isinstance(value, ir.Var) else None
-
-
-_BEFORE_FOLDING: dict[str, graph.Change] = {
-    "relax.image.resize2d": _as_repeats,
-    "relax.nn.dropout": lambda _, call: relax.Tuple([call.args[0], relax.op.ones_like(call.args[0])]),
-    "relax.shape_of": lambda _, call: call.args[0].ty.shape,
-    **dict.fromkeys(PRODUCTS, _with_scales_outside),
-}

@@ -10,15 +10,16 @@ from tvm import tirx
 from tir_conv import tir
 from tir_conv.errors import ArgumentError
 from tir_conv.relax import layers
-from tir_conv.relax.graph import Graph, array_of, is_one_number, shape_of
+from tir_conv.relax.graph import WIDE, Graph, array_of, is_one_number, shape_of
 from tir_conv.relax.layers import dtype_of, name_of
-from tir_conv.relax.network.canonical import ASTYPE, DEQUANTIZE, MATMUL, WIDE
+from tir_conv.relax.network.canonical import ASTYPE, DEQUANTIZE, MATMUL
 from tir_conv.workloads import folding, layouts
 from tir_conv.workloads.conv import Conv1d, Convolution
 from tir_conv.workloads.spec import BYTES
 
 PAD, REPEAT = "relax.nn.pad", "relax.repeat"
 DENSE_AXES, FEWEST_ROWS = "NC", 2
+MOST_FOLDED = 256  # a larger scale or divisor could take weights out of fp16's range
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +167,8 @@ def _with_factors(graph: Graph, layer: Layer) -> Layer:
     layer = replace(layer, sums=sums, shift=shift if shift.any() else None)
     if (scale == 1).all():
         return layer if shift.any() or not layer.conv.is_integer else _as_int32(graph, layer)
-    if layer.conv.is_integer or not isinstance(layer.weight, np.ndarray):
+    is_moderate = 1 / MOST_FOLDED <= np.abs(scale).max() <= MOST_FOLDED
+    if layer.conv.is_integer or not isinstance(layer.weight, np.ndarray) or not is_moderate:
         return replace(layer, scale=scale)
     return replace(layer, weight=folding.scaled(layer.conv, layer.weight, scale))
 
@@ -185,7 +187,7 @@ def _affine(graph: Graph, value: Any, channel: int) -> tuple[Any, Any, Any] | No
     if name_of(call) == ASTYPE:
         return (reader.var, 1, 0) if dtype_of(reader.var) == WIDE and graph.readers[reader.var] else None
     is_first = call.args[0].same_as(value)
-    constant = array_of(call.args[is_first]) if len(call.args) == 2 else None
+    constant = array_of(call.args[1 if is_first else 0]) if len(call.args) == 2 else None
     if constant is None or constant.ndim > value.ty.ndim or not np.isfinite(constant).all():
         return None
     shape = (1,) * (value.ty.ndim - constant.ndim) + constant.shape

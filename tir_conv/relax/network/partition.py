@@ -11,10 +11,10 @@ from tir_conv import tir
 from tir_conv.errors import ArgumentError
 from tir_conv.notices import say_once
 from tir_conv.relax import groups, layers
-from tir_conv.relax.graph import Graph, has_shape, shape_of, values_in
+from tir_conv.relax.graph import WIDE, Graph, has_shape, shape_of, values_in
 from tir_conv.relax.layers import dtype_of, name_of
 from tir_conv.relax.network import layer, operators
-from tir_conv.relax.network.canonical import ASTYPE, DEQUANTIZE, MATMUL, WIDE
+from tir_conv.relax.network.canonical import ASTYPE, DEQUANTIZE, MATMUL
 from tir_conv.relax.network.layer import Layer
 
 _MORE_ELEMENTWISE = (
@@ -111,13 +111,13 @@ def _with_the_rest(graph: Graph, products: dict[Any, Group]) -> list[Group]:
         if binding.var in products or binding.var in stored or not _can_join(graph, binding, wanting):
             found.append(group := products.get(binding.var) or Group(bindings=[binding]))
             stored.update(group.factors)
-            wanting, read = [group], operators.inputs_of(group.bindings)
-        else:
-            read = operators.inputs_of([binding])
-            for group in wanting:
-                group.bindings.insert(0, binding)
-        for value in read:
-            readers[value] += [each for each in wanting if not (each.head and value.same_as(_sums(each)))]
+            for value in operators.inputs_of(group.bindings):
+                readers[value] += [] if group.head and value.same_as(_sums(group)) else [group]
+            continue
+        for group in wanting:
+            group.bindings.insert(0, binding)
+        for value in operators.inputs_of([binding]):
+            readers[value] += wanting
     return found[::-1]
 
 
@@ -136,4 +136,5 @@ def _is_conversion(graph: Graph, binding: Any) -> bool:
     """Whether it only widens an input or a tensor of integers, which is then the better one to read."""
     if name_of(binding.value) not in (ASTYPE, DEQUANTIZE):
         return False
-    return (source := binding.value.args[0]) in graph.inputs or dtype_of(source) != WIDE
+    source = binding.value.args[0]
+    return dtype_of(source) != "bool" if source in graph.inputs else dtype_of(source) != WIDE

@@ -8,7 +8,7 @@ from tvm import ir, relax, tirx
 from tir_conv import tir
 from tir_conv.device import Device
 from tir_conv.errors import TVM_ERRORS, ArgumentError, ScheduleError, cause_of
-from tir_conv.evaluation import Sizes
+from tir_conv.evaluation import Sizes, at_sizes
 from tir_conv.relax import graph
 from tir_conv.relax.graph import FLOATS, Graph, has_shape, shape_of
 from tir_conv.relax.groups import CALL_TIR
@@ -63,6 +63,11 @@ def prepare(mod: Any, device: Device, options: Options) -> Network:
         raise
     except TVM_ERRORS as error:
         raise ScheduleError(f"TVM cannot lower the model: {cause_of(error)}") from None
+    for a, b in network.equalities if options.sizes else ():
+        if at_sizes(a, form.sizes) != at_sizes(b, form.sizes):
+            raise ArgumentError(
+                f"sizes {dict(form.sizes)} do not suit the model, which needs {a} to equal {b}"
+            )
     for name, function in network.functions.items():
         _check_function(name, function.func)
     return network

@@ -10,9 +10,8 @@ from tvm import te, tirx
 
 from tir_conv import annotations, tir
 from tir_conv.relax import layers
-from tir_conv.relax.graph import shape_of
+from tir_conv.relax.graph import WIDE, shape_of
 from tir_conv.relax.layers import dtype_of
-from tir_conv.relax.network.canonical import WIDE
 from tir_conv.relax.network.layer import Layer
 from tir_conv.relax.network.signature import Signature
 from tir_conv.relax.network.storage import Form

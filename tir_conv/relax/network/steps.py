@@ -10,7 +10,7 @@ from tvm import ir, relax, tirx
 
 from tir_conv import tir
 from tir_conv.evaluation import Sizes, at_sizes
-from tir_conv.relax.graph import Graph, array_of, shape_of
+from tir_conv.relax.graph import HALVES, WIDE, Graph, array_of, shape_of
 from tir_conv.relax.layers import dtype_of
 from tir_conv.relax.network import operators, products
 from tir_conv.relax.network.choices import Choices
@@ -109,7 +109,7 @@ class _Builder:
             return Stored(f"weight_{number}", shape, value.array.dtype.name, value.scope, value.array)
         storage = self._storage_of(value)
         if (array := array_of(value)) is not None:
-            array = array if storage.dtype == dtype_of(value) else self._form.rounded(array)
+            array = self._form.rounded(array) if storage.dtype in HALVES else array.astype(storage.dtype)
             return Stored(f"weight_{number}", shape_of(value), storage.dtype, constant=array)
         shape = [tirx.const(0, "int64") + size for size in storage.shape(shape_of(value))]
         return Stored(
@@ -122,11 +122,14 @@ class _Builder:
     def _storage_of(self, value: Any) -> Storage:
         if value in self._storages:
             return self._storages[value]
-        # A constant for each channel is too small to be worth rounding.
-        is_vector = (array := array_of(value)) is not None and array.size == max(array.shape, default=1)
-        return Storage.plain(
-            dtype_of(value) if is_vector else self._form.dtype(dtype_of(value)), value.ty.ndim
+        dtype, array = dtype_of(value), array_of(value)
+        # A constant for each channel is too small to be worth rounding, and a mask may be out of range.
+        is_kept = (
+            array is not None
+            and dtype == WIDE
+            and (array.size == max(array.shape, default=1) or not self._form.can_hold(array))
         )
+        return Storage.plain(dtype if is_kept else self._form.dtype(dtype), value.ty.ndim)
 
     def _name(self, group: Group, func: tirx.PrimFunc, arguments: Sequence[Stored]) -> str:
         """The name of the function, or of an equal one before it."""

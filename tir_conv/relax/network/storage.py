@@ -60,7 +60,8 @@ class Form:
     allow_tf32: bool
 
     def dtype(self, own: str) -> str:
-        return self.precision if own in FLOATS else own
+        """What a tensor is stored in. OpenCL has no vectors of `bool`."""
+        return self.precision if own in FLOATS else "int8" if own == "bool" else own
 
     def image(
         self, dtype: str, shape: Sequence[tirx.Expr], axes: str, may_be_texture: bool = True
@@ -88,14 +89,16 @@ class Form:
     def has_textures(self, dtype: str) -> bool:
         return self.device.texture_limits is not None and dtype in textures.TEXEL_DTYPES
 
+    def can_hold(self, array: np.ndarray) -> bool:
+        with np.errstate(over="ignore"):
+            return bool((np.isfinite(array.astype(numpy_dtype(self.precision))) == np.isfinite(array)).all())
+
     def rounded(self, array: np.ndarray) -> np.ndarray:
         """A constant in the network's precision."""
-        with np.errstate(over="ignore"):
-            narrow = array.astype(numpy_dtype(self.precision))
-        if (np.isfinite(array) & ~np.isfinite(narrow)).any():
+        if not self.can_hold(array):
             largest = np.abs(array[np.isfinite(array)]).max()
             raise ArgumentError(f"a weight reaches {largest:g}, which dtype {self.precision!r} cannot hold")
-        return narrow
+        return array.astype(numpy_dtype(self.precision))
 
     def _fits(self, dtype: str, shape: Sequence[int], scope: str) -> bool:
         limits = self.device.texture_limits
