@@ -76,7 +76,8 @@ def test_tvm_cannot_import_a_half_precision_bias_and_takes_the_wrong_nearest_pix
         from tvm.relax.frontend.torch import from_exported_program
         def imported(model, x):
             return from_exported_program(torch.export.export(model, (x,)))
-        print('"half_pixel"' in imported(torch.nn.Upsample((7, 9)), torch.ones(1, 1, 6, 6)).script(), flush=True)
-        imported(torch.nn.Conv2d(1, 1, 1).half(), torch.ones(1, 1, 6, 6).half())"""
+        x = torch.ones(1, 1, 6, 6)
+        print('"half_pixel"' in imported(torch.nn.Upsample((7, 9)), x).script(), flush=True)
+        imported(torch.nn.Conv2d(1, 1, 1).half(), x.half())"""
     done = with_torch("-c", code)
     assert (done.stdout.startswith("True"), "same datatype" in done.stderr) == (True, True), done.stderr

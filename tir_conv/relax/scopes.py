@@ -50,7 +50,8 @@ class _Rewriter(relax.PyExprMutator):
             return call
         *params, output = self._mod[name].params
         given = [
-            self._moved(value, param.scope()) for value, param in zip(operands(call), params, strict=True)
+            self._moved(value, param.scope()) if tirx.is_buffer_var(param) else value
+            for value, param in zip(operands(call), params, strict=True)
         ]
         given.append(self._allocated(call, output.scope()))
         result = self.builder_.emit(relax.call_tir_inplace(call.args[0], given, len(params), given[-1].ty))

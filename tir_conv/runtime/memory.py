@@ -99,7 +99,7 @@ class Placement:
         for index in order:
             own, life = self._textures[index], self._lives[index]
             free = [each for each in images if each.dtype == own.dtype and not self._live(each.tensors, life)]
-            # Of those that hold it, the busiest takes it, which leaves the others to textures with less choice.
+            # The busiest of those that hold it takes it, which leaves the others to those with less choice.
             free.sort(key=lambda each: len(each.tensors), reverse=True)
             new = SharedImage(own.dtype, Sides(0, 0, 0))
             image = min([new, *free], key=functools.partial(SharedImage.growth, sides=own.sides))

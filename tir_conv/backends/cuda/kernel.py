@@ -28,8 +28,8 @@ class CudaKernel(Kernel[CudaProgram]):
 
     def __init__(self, compiled: CudaProgram | Linked[CudaProgram]) -> None:
         super().__init__(compiled)
-        self._launcher = Launcher(self.linked)
-        self._stage = functools.cache(lambda gpu: staging.Stage(self._launcher.module(gpu)))
+        self._launcher = launcher = Launcher(self.linked)
+        self._stage = functools.cache(lambda gpu: staging.Stage(launcher.module(gpu)))
 
     @property
     def ptx(self) -> str:

@@ -34,8 +34,13 @@ class Group:
     bindings: list[Any] = field(default_factory=list)  # but for the product, and what its layer stands for
 
     @property
+    def sums(self) -> Any:
+        """The value that a product's epilogue starts from."""
+        return self.layer.sums if self.layer else self.head.var
+
+    @property
     def result(self) -> Any:
-        return self.bindings[-1].var if self.bindings else self.layer.sums if self.layer else self.head.var
+        return self.bindings[-1].var if self.bindings else self.sums
 
     @property
     def factors(self) -> list[Any]:
@@ -48,7 +53,7 @@ def partition(graph: Graph, with_prologue: Callable[[Layer], Layer]) -> list[Gro
     for binding in graph.bindings:
         if group := _product(graph, binding, with_prologue):
             taken = {each.var for other in products.values() for each in other.bindings}
-            group.bindings = _epilogue(graph, group.result, taken)
+            group.bindings = _epilogue(graph, group.sums, taken)
             products[group.result] = group
     return _with_the_rest(graph, products)
 
@@ -112,17 +117,13 @@ def _with_the_rest(graph: Graph, products: dict[Any, Group]) -> list[Group]:
             found.append(group := products.get(binding.var) or Group(bindings=[binding]))
             stored.update(group.factors)
             for value in operators.inputs_of(group.bindings):
-                readers[value] += [] if group.head and value.same_as(_sums(group)) else [group]
+                readers[value] += [] if group.head and value.same_as(group.sums) else [group]
             continue
         for group in wanting:
             group.bindings.insert(0, binding)
         for value in operators.inputs_of([binding]):
             readers[value] += wanting
     return found[::-1]
-
-
-def _sums(group: Group) -> Any:
-    return group.layer.sums if group.layer else group.head.var
 
 
 def _can_join(graph: Graph, binding: Any, wanting: Sequence[Group]) -> bool:
