@@ -1,5 +1,6 @@
 """What the cost model decides for a layer before its function is made: its prologue and its algorithm."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -46,12 +47,15 @@ class Choices:
         conv = products.workload(layer, self.form)
         if self.algorithm == "direct" or winograd.why_not(conv) or not isinstance(layer.weight, np.ndarray):
             return None
-        variant = winograd.choose(conv)
-        try:
-            seconds = self._seconds(layer, variant)
-        except ArgumentError:  # its transformed weight is out of range, or a transformed tensor too large
+        # The one that multiplies least is not always the fastest: few large tiles leave a matrix half empty.
+        seconds = {}
+        for variant in winograd.variants(conv):
+            with contextlib.suppress(ArgumentError):  # its weight is out of range, or a tensor too large
+                seconds[variant] = self._seconds(layer, variant)
+        if not seconds:
             return None
-        return variant if self.algorithm == "winograd" or seconds < self._seconds(layer) else None
+        best = min(seconds, key=seconds.__getitem__)
+        return best if self.algorithm == "winograd" or seconds[best] < self._seconds(layer) else None
 
     def _seconds(self, layer: Layer, variant: Variant | None = None) -> float:
         """The estimate for the layer with no epilogue."""
