@@ -37,10 +37,10 @@ def main() -> int:
 
 
 def whole_network(target: Target) -> int:
-    print("\nBuilding a whole ResNet-18 with drawn weights, for 32 pixels, in fp16...", flush=True)
+    print("\nBuilding a whole ResNet-18 with drawn weights, for 64 pixels, in fp16...", flush=True)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         onnx.save(
-            onnx_networks.of_nodes(architectures.resnet(18), [1, 3, 32, 32], "float32"), "resnet18.onnx"
+            onnx_networks.of_nodes(architectures.resnet(18), [1, 3, 64, 64], "float32"), "resnet18.onnx"
         )
         options = ["--target", str(target), "--dtype", "fp16", "--out", "resnet18", "--check"]
         return cli.main(["build", "resnet18.onnx", *options])

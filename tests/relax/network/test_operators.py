@@ -36,6 +36,10 @@ def divided_by_much(net):
     return net.node("Div", net.conv("x", 4, 4, 1), net.constant(1e6))
 
 
+def tiny_weights_scaled_up(net):
+    return net.node("Mul", net.node("Conv", "x", net.random(4, 4, 1, 1, scale=1e-7)), net.constant(1e7))
+
+
 def masked_out_of_range(net):
     return net.node("Softmax", net.node("Add", "x", net.constant(np.triu(np.full((6, 6), -1e9), 1))))
 
@@ -45,7 +49,9 @@ def of(make, is_symbolic=False):
     return net.model(make(net))
 
 
-@pytest.mark.parametrize("make", [transposed_to_a_shape, divided_by_much, masked_out_of_range])
+@pytest.mark.parametrize(
+    "make", [transposed_to_a_shape, divided_by_much, tiny_weights_scaled_up, masked_out_of_range]
+)
 def test_fixed_operator_agrees(make):
     assert_agrees(built(model := of(make), dtype="float16"), model, (1, 4, 6, 6))
 

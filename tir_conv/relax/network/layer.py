@@ -19,7 +19,7 @@ from tir_conv.workloads.spec import BYTES
 
 PAD, REPEAT = "relax.nn.pad", "relax.repeat"
 DENSE_AXES, FEWEST_ROWS = "NC", 2
-MOST_FOLDED = 256  # a larger scale or divisor could take weights out of fp16's range
+MOST_OCTAVES = 8  # further from one, folded weights come near the ends of fp16's range
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,10 +167,18 @@ def _with_factors(graph: Graph, layer: Layer) -> Layer:
     layer = replace(layer, sums=sums, shift=shift if shift.any() else None)
     if (scale == 1).all():
         return layer if shift.any() or not layer.conv.is_integer else _as_int32(graph, layer)
-    is_moderate = 1 / MOST_FOLDED <= np.abs(scale).max() <= MOST_FOLDED
-    if layer.conv.is_integer or not isinstance(layer.weight, np.ndarray) or not is_moderate:
+    if layer.conv.is_integer or not isinstance(layer.weight, np.ndarray):
         return replace(layer, scale=scale)
-    return replace(layer, weight=folding.scaled(layer.conv, layer.weight, scale))
+    # The weight decides, not the scale: a batch norm's is large where a channel's weights are tiny.
+    folded = folding.scaled(layer.conv, layer.weight, scale)
+    if _octaves(folded) > max(MOST_OCTAVES, _octaves(layer.weight)):
+        return replace(layer, scale=scale)
+    return replace(layer, weight=folded)
+
+
+def _octaves(weight: np.ndarray) -> float:
+    """How far its largest value is from one, in powers of two."""
+    return abs(float(np.log2(np.abs(weight).max() or 1)))
 
 
 def _as_int32(graph: Graph, layer: Layer) -> Layer:
