@@ -76,10 +76,12 @@ class Addressing:
         table = np.moveaxis(self._live, order, range(len(order)))
         return matter[0], matter[1], table.reshape(math.prod(part.extent for part in matter[0]), -1)
 
-    def dimensions(self, footprint: Footprint) -> list[Dimension]:
+    def dimensions(self, footprint: Footprint, has_prologue: bool = False) -> list[Dimension]:
         """Those of an operand's tensor, outermost first. Raises `Unproven` with the reason."""
         (load, _), *others = footprint.accesses
-        if others or not (tir.is_compact(load.source) and tir.is_zero(load.source.elem_offset)):
+        if (others and not has_prologue) or not (
+            tir.is_compact(load.source) and tir.is_zero(load.source.elem_offset)
+        ):
             raise Unproven("is not simply read from a contiguous tensor")
         conditions = [each for each in self._conditions(footprint) if not self._selects(each)]
         found = []

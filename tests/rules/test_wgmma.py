@@ -218,8 +218,8 @@ def test_tma_takes_the_most_padding_that_three_axes_allow():
         ),
         (small_transposed().prim_func, "x, which is not read at evenly spaced places"),
         (
-            lambda: product((40, 32), lambda x, m, k: x(m, k) + x(m, k)),
-            "x, which is computed as it is loaded",
+            lambda: product((40, 32), lambda x, m, k: x(m, k) + x(39 - m, k)),
+            "x, which is computed from several tensors of its size",
         ),
         (
             lambda: product((40, 32), lambda x, m, k: x(39 - m, k)),

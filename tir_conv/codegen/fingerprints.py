@@ -13,6 +13,7 @@ from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import tir
+from tir_conv.codegen.mainloop import copies
 from tir_conv.errors import CompileError
 from tir_conv.tir import annotations
 from tir_conv.tir.evaluation import evaluate
@@ -39,10 +40,12 @@ def check(func: tirx.PrimFunc) -> None:
 
 
 def _fingerprint(copy: s_tir.SBlock) -> int:
-    """A checksum of the copy's tensor and of where it reads at scattered points, or -1 if it is no copy."""
-    if (found := tir.as_copy(copy.body.value)) is None:
+    """A checksum of the copy's tensor and of where it reads at scattered points, or -1 if that is unknown."""
+    tensor, found = copies.tensor_of(copy.body), tir.as_copy(copy.body.value)
+    loads = (each for each in tir.predicated_loads(copy.body.value) if each[0].source.same_as(tensor))
+    if (main := found or next(loads, None)) is None:
         return -1
-    (load, predicates), counter = found, np.arange(POINTS)
+    (load, predicates), counter = main, np.arange(POINTS)
     at: dict[tirx.Var, Any] = dict.fromkeys(tir.find(load.source.shape, tirx.Var), SYMBOLIC_SIZE)
     try:
         sizes = [evaluate(size, at) for size in (*load.source.shape, *(i.dom.extent for i in copy.iter_vars))]
@@ -53,4 +56,5 @@ def _fingerprint(copy: s_tir.SBlock) -> int:
     except KeyError:  # more than arithmetic on the iterators, which no marked copy had
         return -1
     numbers = np.array(np.broadcast_arrays(*sizes, *places), "<i8")
-    return zlib.crc32(numbers.tobytes() + str(load.source.dtype).encode()) >> 1
+    kind = f"{load.source.dtype}{'' if found else ' with a prologue'}"
+    return zlib.crc32(numbers.tobytes() + kind.encode()) >> 1

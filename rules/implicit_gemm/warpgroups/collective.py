@@ -9,8 +9,9 @@ from tir_conv.codegen.mainloop.base import Operand
 from tir_conv.codegen.mainloop.warp_specialized.mainloop import WarpSpecialized
 from tir_conv.codegen.mainloop.warp_specialized.walk import TmaLoad, Walk
 from tir_conv.codegen.tile_scheduler import TileScheduler
-from tir_conv.hardware.device import Device
+from tir_conv.hardware.device import VECTOR_BYTES, Device
 from tir_conv.hardware.dtypes import size_of
+from tir_conv.intrinsics.instruction import ROLES, Role
 from tir_conv.intrinsics.layout import ACCUMULATOR_PADDING, SharedLayout
 from tir_conv.rules.analysis.gemm import Gemm
 from tir_conv.rules.cost.gpu import SCHEDULERS
@@ -19,6 +20,7 @@ from tir_conv.rules.implicit_gemm.warpgroups.tma import Operands
 
 MOST_ACCUMULATORS = 128  # registers; beside two consumers and a producer, a thread can have 168
 OTHER_REGISTERS = 40
+PROLOGUE_REGISTERS = 32  # for a vector, its operands and its predicate, beside the accumulators
 MOST_BLOCKS_PER_SM = 3
 L2_SHARE = 1 / 4  # that one operand may take, as each of L2's two halves keeps a copy of its own
 
@@ -35,7 +37,7 @@ class Collective:
         self.epilogue_columns = math.gcd(tiling.warp[1], 64 if self.accumulators < MOST_ACCUMULATORS else 32)
         rows, size = tiling.warps * instruction.m, size_of(instruction.accumulator)
         self.mainloop = cast(type[WarpSpecialized], base.registered()[instruction.mainloop])(
-            operands=list(map(self._operand, operands.loads, tiling.block[:2])),
+            operands=list(map(self._operand, ROLES, operands.loads, tiling.block[:2])),
             stages=tiling.stages,
             k_tiles=operands.taps * per_tap // tiling.split,
             k_blocks=depth // instruction.depth,
@@ -46,13 +48,17 @@ class Collective:
             scheduler=self._scheduler(),
             epilogue_bytes=SharedLayout(rows, self.epilogue_columns, size, ACCUMULATOR_PADDING).bytes,
             sms=device.chip.sms,
-            shared_limits=_shared_limits(device, tiling.warps * instruction.warps + 1, self.accumulators),
+            shared_limits=_shared_limits(
+                device, tiling.warps * instruction.warps + 1, self.accumulators + prologue_registers(gemm)
+            ),
         )
 
-    def _operand(self, load: TmaLoad, extent: int) -> Operand:
+    def _operand(self, role: Role, load: TmaLoad, extent: int) -> Operand:
         depth, size = self.tiling.block[2], size_of(self.tiling.instruction.stored_dtype)
         rows, columns = (depth, extent) if load.transposed else (extent, depth)
-        return Operand(SharedLayout(rows, columns, size, None), 1, is_plain=True, taps_per_k_tile=0)
+        is_plain = self.gemm.operands[role].is_copy
+        vector = 1 if is_plain else VECTOR_BYTES // size
+        return Operand(SharedLayout(rows, columns, size, None), vector, is_plain, taps_per_k_tile=0)
 
     def _scheduler(self) -> TileScheduler:
         """The GEMM's order of tiles, but in bands where L2 could not hold the operand that is read again."""
@@ -72,6 +78,10 @@ def accumulator_registers(tiling: MatrixTiling, device: Device) -> int:
         tiling.warp[0] * tiling.warp[1] * size_of(instruction.accumulator) * (1 + instruction.needs_promotion)
     )
     return size // (4 * instruction.warps * device.warp_size)
+
+
+def prologue_registers(gemm: Gemm) -> int:
+    return 0 if all(each.is_copy for each in gemm.operands.values()) else PROLOGUE_REGISTERS
 
 
 @functools.cache

@@ -4,8 +4,9 @@ import math
 import statistics
 from collections.abc import Mapping
 
+from tir_conv.intrinsics.instruction import ROLES
 from tir_conv.rules.base import Estimate
-from tir_conv.rules.cost import gpu
+from tir_conv.rules.cost import copies, gpu
 from tir_conv.rules.implicit_gemm.warpgroups.collective import Collective
 
 # Fitted to our kernels' times on an H200.
@@ -69,10 +70,17 @@ def _work(collective: Collective, units: Mapping[str, float]) -> gpu.Work:
     )
 
 
-def consumer_instructions(collective: Collective) -> int:
+def consumer_instructions(collective: Collective) -> float:
     """Those of one warp, for one k-tile."""
     promotion = collective.accumulators // 2 * collective.tiling.instruction.needs_promotion
-    return CONSUMER_LOOP + PER_MULTIPLY * collective.tiling.multiplies + promotion
+    return CONSUMER_LOOP + PER_MULTIPLY * collective.tiling.multiplies + promotion + _prologues(collective)
+
+
+def _prologues(collective: Collective) -> float:
+    """A warp's instructions for what it computes of one k-tile's operands."""
+    gemm, mainloop = collective.gemm, collective.mainloop
+    pairs = zip(ROLES, mainloop.operands, strict=True)
+    return sum(copies.instructions(gemm, mainloop, role, x, "k") for role, x in pairs if not x.is_plain)
 
 
 def _units(collective: Collective) -> dict[str, float]:
@@ -82,6 +90,7 @@ def _units(collective: Collective) -> dict[str, float]:
     size = mainloop.operands[0].layout.element_size
     loaded = sum(each.layout.bytes for each in mainloop.operands)
     read = tiling.warps * tiling.multiplies * (instruction.m + instruction.n) * instruction.k * size
+    read += 2 * sum(each.layout.bytes for each in mainloop.operands if not each.is_plain)
     present = operands.channels / (operands.k_tiles_per_tap(tiling.block[2]) * tiling.block[2])
     return {
         "math": math.prod(tiling.block) / (chip.matrix_macs * instruction.rate * REACHED_RATE),
@@ -96,6 +105,9 @@ def _waiting(collective: Collective) -> float:
     """The least clocks between one block's k-tiles, however idle the SM is."""
     units, latency = _units(collective), collective.device.chip.architecture.latency
     loading = (latency + max(units.values())) / collective.mainloop.prefetch
+    if instructions := _prologues(collective):  # which waits for its other tensors, its tile and a barrier
+        fetching = latency * any(each.loads > 1 for each in collective.gemm.operands.values())
+        loading = max(loading, fetching + 2 * gpu.SHARED_LATENCY + instructions * EPILOGUE_CLOCKS)
     if not collective.tiling.instruction.needs_promotion:
         return max(loading, LEAST_CLOCKS)
     own_math = units["math"] / collective.tiling.warps  # which promotion waits for

@@ -27,6 +27,7 @@ from tir_conv.rules.implicit_gemm.warpgroups.collective import (
     MOST_ACCUMULATORS,
     Collective,
     accumulator_registers,
+    prologue_registers,
 )
 from tir_conv.rules.tiling import dimensions, doublings, either, narrower
 
@@ -87,8 +88,9 @@ class ByWarpgroups(Policy):
 
     def why_no_fit(self, tiling: MatrixTiling) -> str:
         operands, depth = self._operands(tiling.repack), tiling.block[2]
-        if (registers := accumulator_registers(tiling, self.device)) > MOST_ACCUMULATORS:
-            return f"its accumulators need {registers} registers, and the limit is {MOST_ACCUMULATORS}"
+        most = MOST_ACCUMULATORS - prologue_registers(self.variants.site.gemm)
+        if (registers := accumulator_registers(tiling, self.device)) > most:
+            return f"its accumulators need {registers} registers, and the limit is {most}"
         threads = (tiling.warps * tiling.instruction.warps + 1) * self.device.warp_size
         if threads > self.device.threads_per_block:
             return f"it needs {threads} threads, and the limit is {self.device.threads_per_block}"

@@ -17,6 +17,7 @@ from tir_conv.rules.common.view import (
     index_map,
     read_operand,
     renew_dependencies,
+    split_off_vector,
     unroll,
     view_as_gemm,
 )
@@ -37,7 +38,7 @@ def apply(sch: Schedule, block: SBlockRV, gemm: Gemm, collective: Collective, kn
     for copy, operand in zip(copies, mainloop.operands, strict=True):
         fingerprints.mark(sch, copy)
         sch.compute_at(copy, loops.k_tile, preserve_unit_loops=True)
-        marks.mark_copy(sch, _share_among_threads(sch, view, copy, collective), operand)
+        marks.mark_copy(sch, _share_among_threads(sch, view, copy, collective, operand.vector), operand)
     fill = sch.decompose_reduction(view.product, loops.k_tile)
     _store_accumulators(sch, store, collective)
     sch.tensorize(sch.get_loops(fill)[-2], tensor_intrins.fill_name(instruction))
@@ -59,9 +60,14 @@ def _transposed(collective: Collective) -> list[Role]:
     return [role for role, load in zip(ROLES, collective.operands.loads, strict=True) if load.transposed]
 
 
-def _share_among_threads(sch: Schedule, view: GemmView, copy: SBlockRV, collective: Collective) -> LoopRV:
-    """Has the consumers make the copy, for a pipeline other than ours, and returns each one's loop."""
-    elements, tiling = sch.fuse(*sch.get_loops(copy)[-len(view.only("gmk")) :]), collective.tiling
+def _share_among_threads(
+    sch: Schedule, view: GemmView, copy: SBlockRV, collective: Collective, vector: int
+) -> LoopRV:
+    """Has the consumers make the copy, and returns each one's loop. Ours keep only a prologue of that."""
+    loops = list(sch.get_loops(copy)[-len(view.only("gmk")) :])
+    if vector > 1:
+        loops[-1], _ = split_off_vector(sch, loops[-1], vector)
+    elements, tiling = sch.fuse(*loops), collective.tiling
     turn, group, lane = sch.split(elements, [None, tiling.warps, collective.mainloop.threads // tiling.warps])
     sch.bind(group, "threadIdx.y")
     sch.bind(lane, "threadIdx.x")

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from tir_conv import tir
+from tir_conv.codegen.mainloop import copies
 from tir_conv.codegen.mainloop.warp_specialized.walk import (
     SYMBOLIC,
     Coordinate,
@@ -13,10 +15,12 @@ from tir_conv.codegen.mainloop.warp_specialized.walk import (
     TmaLoad,
     pixel_axis,
 )
+from tir_conv.hardware.device import VECTOR_BYTES
 from tir_conv.intrinsics.instruction import ROLES, Role
 from tir_conv.rules.analysis.addressing import Addressing, Dimension, Step
 from tir_conv.rules.analysis.block import Accesses
-from tir_conv.rules.analysis.gemm import OUTER_AXIS, Gemm, Part
+from tir_conv.rules.analysis.gemm import OUTER_AXIS, Access, Gemm, Part
+from tir_conv.rules.analysis.memory import Footprint
 from tir_conv.rules.analysis.pattern import Unproven
 from tir_conv.rules.implicit_gemm.repacking import Repacking
 
@@ -24,6 +28,7 @@ ALIGNMENT = 16  # bytes, of a tensor's strides and of where a box starts in a ro
 MOST_RANK, MOST_STRIDE = 5, 8
 CORNER_BITS = {3: 16, 4: 8, 5: 5}  # by rank: of an im2col map's corners, which have a sign, and its offsets
 MOST_TAPS, MOST_PHASES = 31, 64  # in the tables that say which taps a phase has
+PROLOGUE_DTYPES = ("float16", "bfloat16", "float32")
 
 Digits = Mapping[Part, tuple[str, int, int]]  # each part's axis, divisor and modulus, as a `Term` has them
 
@@ -58,18 +63,35 @@ def find(gemm: Gemm, accesses: Accesses, repacking: Repacking | None) -> Operand
             raise Unproven("has symbolic sizes in more places than its pixels")
         for role in ROLES:
             name = name_of(accesses, role)
-            if not gemm.operands[role].is_copy:
-                raise Unproven("is computed as it is loaded")
-            tensor = addressing.dimensions(accesses.operands[role])
+            if has_prologue := not gemm.operands[role].is_copy:
+                _check_prologue(gemm.operands[role], accesses.operands[role], repacking)
+            tensor = addressing.dimensions(accesses.operands[role], has_prologue)
             fills.append(any(each.steps == {channel: 1} and _ends_by(each, channel) for each in tensor))
             if repacking and role in repacking.axes:
                 tensor.append(replace(tensor.pop(repacking.axes[role]), size=repacking.extent))
             outer = gemm.parts[OUTER_AXIS[role]]
             loads.append(_Tensor(tensor[::-1], outer, channel, digits).load(gemm.operands[role].element_size))
+            if has_prologue and loads[-1].transposed:
+                raise Unproven("is computed as it is loaded, and does not have its channels last")
     except Unproven as error:
         raise Unproven(f"TMA cannot load {name}, which {error}") from None
-    live = _live_taps(addressing, digits)
-    return Operands(loads, live, math.prod(part.extent for part in taps), channel.extent, all(fills))
+    live, count = _live_taps(addressing, digits), math.prod(part.extent for part in taps)
+    has_prologue = not all(each.is_copy for each in gemm.operands.values())
+    if has_prologue and live:
+        raise Unproven("an operand is computed as it is loaded, and some phases lack taps")
+    # A prologue counts k-tiles as the schedule does, where no padding comes between two taps.
+    return Operands(loads, live, count, channel.extent, all(fills) and not (has_prologue and count > 1))
+
+
+def _check_prologue(access: Access, footprint: Footprint, repacking: Repacking | None) -> None:
+    """Checks that the consumers can compute the operand in place, from the one tensor that TMA loads."""
+    main, *others = [load for load, _ in footprint.accesses] or [None]
+    if main is None or repacking or access.dtype not in PROLOGUE_DTYPES or tir.dtype_of(main) != access.dtype:
+        raise Unproven("is computed as it is loaded")
+    if any(copies.bulk(x.source) >= copies.bulk(main.source) and not tir.same(x, main) for x in others):
+        raise Unproven("is computed from several tensors of its size")
+    if access.widths.get("k", 1) * access.element_size < VECTOR_BYTES:
+        raise Unproven("is computed as it is loaded, and not in whole vectors of channels")
 
 
 class _Tensor:

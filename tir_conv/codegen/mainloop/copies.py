@@ -1,14 +1,18 @@
 """An operand's copy from global into shared memory, as the statements that a pipeline places."""
 
+import math
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from tvm import ir, sym, tirx
 
 from tir_conv import tir
+from tir_conv.codegen import notes
 from tir_conv.codegen.mainloop import addresses
 from tir_conv.codegen.mainloop.base import AsyncCopy, Operand
 from tir_conv.codegen.mainloop.buffers import StageBuffers
 from tir_conv.tir import annotations
+from tir_conv.tir.evaluation import at_sizes
 
 
 def is_copy(statement: tirx.Stmt) -> bool:
@@ -22,6 +26,22 @@ def loops_in(mainloop: tirx.For) -> list[tirx.For]:
 
 def store_of(copy: tirx.For) -> tirx.BufferStore:
     return tir.find(copy, tirx.BufferStore)[-1]
+
+
+def tensor_of(copy: Any) -> tirx.Buffer | None:
+    """The tensor that it moves. A prologue reads others too, which are smaller."""
+    tensors = (each.source for each in tir.loads(copy) if each.source.scope().startswith("global"))
+    return max(tensors, key=bulk, default=None)
+
+
+def bulk(tensor: tirx.Buffer) -> int:
+    """Its elements when every symbolic size is large."""
+    sizes = dict.fromkeys((each.name for each in tir.find(tensor.shape, tirx.Var)), 1024)
+    return math.prod(at_sizes(each, sizes) for each in tensor.shape)
+
+
+def is_plain(copy: tirx.For) -> bool:
+    return bool(notes.read(copy.annotations[annotations.OPERAND])["is_plain"])
 
 
 def vector_of(copy: tirx.For) -> int:

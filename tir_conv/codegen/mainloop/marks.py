@@ -49,8 +49,8 @@ def keep_symbolic_sizes(body: tirx.Stmt) -> tirx.Stmt:
     """Notes on each operand's copy what its tensor's shape will not say once it is flat."""
 
     def note(loop: tirx.For) -> tirx.For:
-        found = tir.as_copy(copies.store_of(loop).value) if copies.is_copy(loop) else None
-        sizes = [each for each in found[0].source.shape if not isinstance(each, tirx.IntImm)] if found else []
+        tensor = copies.tensor_of(loop) if copies.is_copy(loop) else None
+        sizes = [] if tensor is None else [x for x in tensor.shape if not isinstance(x, tirx.IntImm)]
         return tir.with_annotations(loop, {annotations.SYMBOLIC_SIZES: sizes}) if len(sizes) > 1 else loop
 
     return tir.rewrite(body, tirx.For, note)

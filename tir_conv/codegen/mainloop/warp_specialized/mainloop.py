@@ -22,6 +22,7 @@ from tir_conv.codegen.mainloop import copies
 from tir_conv.codegen.mainloop.base import Hardware, Mainloop, Operand, Transfer
 from tir_conv.codegen.mainloop.warp_specialized import producer, ptx, stages
 from tir_conv.codegen.mainloop.warp_specialized.consumer import Consumer, WgmmaConsumer
+from tir_conv.codegen.mainloop.warp_specialized.prologue import PreparedStages
 from tir_conv.codegen.mainloop.warp_specialized.walk import TmaLoad, Walk, look_up
 from tir_conv.codegen.tile_scheduler import TileScheduler, persistently
 from tir_conv.hardware.device import WARP
@@ -91,7 +92,8 @@ class WarpSpecialized(Mainloop):
         )
 
     def describe(self, operand: Operand) -> str:
-        return f"{self.transfer(operand)} into {self._tile_of(operand)}"
+        prologue = "" if operand.is_plain else ", where the consumers apply its prologue"
+        return f"{self.transfer(operand)} into {self._tile_of(operand)}{prologue}"
 
     def lower_kernel(self, kernel: tirx.AttrStmt, loop: tirx.For, hardware: Hardware) -> tirx.Stmt:
         return _Kernel(self, kernel, loop).build()
@@ -117,7 +119,9 @@ class _Kernel:
         self._instruction = cast(Instruction, catalog.named(mainloop.instruction))
         self._group_size = self._instruction.warps * WARP
         self._tile_count = scheduled.value.astype("int32")
-        self._stages = stages.Stages(self._start, mainloop.tiles, mainloop.stages)
+        ring = self._start, mainloop.tiles, mainloop.stages
+        is_plain = all(each.is_plain for each in mainloop.operands)
+        self._stages = stages.Stages(*ring) if is_plain else PreparedStages(*ring, loop, mainloop.threads)
         parts = zip(copies.loops_in(loop), mainloop.walk.loads, mainloop.tiles, strict=True)
         self._loaders = [producer.Loader(*each) for each in parts]
         self._body = next(iter(self._bindings.values())).body  # that of the innermost binding

@@ -99,6 +99,22 @@ def load_box(
     return _asm(f"load_{mode}_{len(at)}d", arguments, opcode, f"{operands};")
 
 
+def load_vector(registers: tirx.Buffer, address: tirx.Expr) -> tirx.Stmt:
+    """Reads 16 bytes of shared memory."""
+    return _move_vector("load", registers, address, '"ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];" :', "=r", ":")
+
+
+def store_vector(address: tirx.Expr, registers: tirx.Buffer) -> tirx.Stmt:
+    return _move_vector(
+        "store", registers, address, '"st.shared.v4.b32 [%4], {%0, %1, %2, %3};" ::', "r", ","
+    )
+
+
+def publish_tile(consumers: int) -> tirx.Stmt:
+    """The fence and the barrier after which wgmma, in the other proxy, sees what any consumer has stored."""
+    return _asm(f"publish_tile_{consumers}", {}, f"fence.proxy.async; bar.sync 1, {consumers};")
+
+
 def begin_multiplies() -> tirx.Stmt:
     return _asm("begin_multiplies", {}, "wgmma.fence.sync.aligned;")
 
@@ -121,6 +137,15 @@ def pin(accumulators: tirx.Buffer, words: int) -> tirx.Stmt:
         "#pragma unroll",
         f'for (int i = 0; i < {words}; ++i) asm volatile("" : "+{constraint}"((({word}*)c)[i]) :: "memory");',
     )
+
+
+def _move_vector(
+    name: str, registers: tirx.Buffer, address: tirx.Expr, text: str, kind: str, joint: str
+) -> tirx.Stmt:
+    words = ", ".join(f'"{kind}"(((unsigned*)vector)[{i}])' for i in range(4))
+    arguments = {"void* vector": tirx.address_of(registers[0]), "unsigned address": address}
+    lines = f"asm volatile({text}", f"    {words}", f'    {joint} "r"(address) : "memory");'
+    return tir.call_cuda(f"tir_conv_{name}_vector", arguments, *lines)
 
 
 def _asm(name: str, arguments: Mapping[str, Any], *text: str) -> tirx.Stmt:
