@@ -119,6 +119,10 @@ class Rule(ABC, Generic[T]):
         """A sort key for tilings whose estimates are too close to tell apart."""
         return ()
 
+    def pools(self, tiling: T) -> bool:
+        """Whether the tiling's kernel also takes the means that a network's function may end with."""
+        return False
+
     def report(self, tiling: T) -> Report:
         """Return what `explain` shows of a tiling."""
         return Report()

@@ -11,6 +11,7 @@ from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import tir
+from tir_conv.codegen.epilogue import pooling
 from tir_conv.errors import TVM_ERRORS, Error, ScheduleError, cause_of
 from tir_conv.hardware.device import Device
 from tir_conv.process.notices import say_once
@@ -65,8 +66,14 @@ class Problem:
         """The blocks that `schedule` gives a plain launch of their own, each with the reason."""
         with readable_errors():
             sch = self._with_kernels(self._named.mod, tilings)
-            alone = (b for b in plain.remaining(sch) if annotations.FOLLOWS not in sch.get(b).annotations)
+            left = plain.remaining(sch)[: -pooling.BLOCKS if self.pools(tilings) else None]
+            alone = (b for b in left if annotations.FOLLOWS not in sch.get(b).annotations)
             return [plain.why_remaining(sch, block) for block in alone]
+
+    def pools(self, tilings: Sequence[Tiling]) -> bool:
+        return any(
+            conv.rule_of(each).pools(each) for conv, each in zip(self.convolutions, tilings, strict=False)
+        )
 
     def report_padding(self) -> None:
         """Says so when the caller's function or limit, and not the hardware, idles the matrix units."""

@@ -30,6 +30,7 @@ class Compute(NamedTuple):
     outputs: int  # of one thread
     cpu_clocks: float  # the whole of it, on a CPU driver
     clocks_per_instruction: float = 1  # more where a scheduler has too few warps to find one that is ready
+    waits: float = 0  # clocks in which it can issue nothing
 
 
 def estimate(gemm: Gemm, device: Device, design: Design, compute: Compute, registers: int | None) -> Estimate:
@@ -69,7 +70,8 @@ def count(gemm: Gemm, device: Device, design: Design, compute: Compute) -> gpu.W
         prefetch=1,
         epilogue_instructions=0,
         prologue_clocks=loaded * slowdown / device.chip.architecture.l2_bytes_per_clock
-        + max(0, waits - 1) * device.chip.architecture.latency,
+        + max(0, waits - 1) * device.chip.architecture.latency
+        + compute.waits,
     )
 
 

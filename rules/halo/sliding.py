@@ -1,9 +1,11 @@
 """`SlidingWindow`: the halo rule for plain arithmetic, which is what a depthwise layer needs."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
 
+from tir_conv.codegen.epilogue import pooling
 from tir_conv.codegen.halo.sliding import Sliding
 from tir_conv.codegen.halo.stencil import TILED, Axis
 from tir_conv.hardware.device import SECTOR_BYTES, STATIC_SHARED_BYTES
@@ -22,6 +24,7 @@ LONGEST_SIDE = 16  # of its tile
 MOST_UNROLLED_MACS = 1600  # which fit the instruction cache
 MOST_WINDOW, MOST_ROW = 1024, 256  # elements that a thread reads, in all and of one row
 BLOCKS_PER_SIZE = 3  # that are offered for one thread tile and about one number of threads
+CLOCKS_PER_SUM = 4  # before the next can add to its result
 
 
 class SlidingWindow(PatchRule[SlidingTiling, Sliding]):
@@ -42,8 +45,19 @@ class SlidingWindow(PatchRule[SlidingTiling, Sliding]):
         return min(STATIC_SHARED_BYTES, self.device.shared_per_block)
 
     def _design(self, tiling: SlidingTiling) -> Sliding:
-        return Sliding(
-            self.layer, tiling.block, self.device.has_async_copy, tiling.thread, bool(tiling.exchange)
+        shape = tiling.block, self.device.has_async_copy, tiling.thread, bool(tiling.exchange)
+        return Sliding(self.layer, *shape, pools=self.pools(tiling))
+
+    def pools(self, tiling: SlidingTiling) -> bool:
+        return not tiling.exchange and self._has_windows(tiling.block)
+
+    @functools.cached_property
+    def _pooling(self) -> pooling.Found | None:
+        return pooling.Found.within(self.site.func.body)
+
+    def _has_windows(self, block: Sequence[int]) -> bool:
+        return self._pooling is not None and self._pooling.suits(
+            self.layer, dict(zip(TILED, block, strict=True))
         )
 
     def _sharing(self, design: Sliding) -> Sharing:
@@ -68,15 +82,18 @@ class SlidingWindow(PatchRule[SlidingTiling, Sliding]):
         if not (tiles := self._thread_tiles()):
             window = f"{self.layer.rows.span(1)}x{self.layer.columns.span(1)}"
             yield Declined(self.name, f"its window of {window} pixels does not fit a thread's registers")
+        pooled = {
+            thread: list(filter(self._has_windows, self._blocks(thread))) for thread in tiles if self._pooling
+        }
         for thread in tiles:
             by_size: dict[int, list[tuple[int, ...]]] = {}
-            for block in self._blocks(thread):
+            for block in pooled[thread] if any(pooled.values()) else self._blocks(thread):
                 by_size.setdefault((math.prod(block) // math.prod(thread) - 1).bit_length(), []).append(block)
             for size in sorted(by_size)[-3:]:
                 blocks = sorted(by_size[size], key=lambda each: self._waste(each, thread))
                 for block in blocks[:BLOCKS_PER_SIZE]:
                     yield SlidingTiling(block=block, thread=thread)
-                    if self._has_ragged_rows:
+                    if self._has_ragged_rows and not self._has_windows(block):
                         yield SlidingTiling(block=block, thread=thread, exchange=1)
 
     @property
@@ -110,7 +127,10 @@ class SlidingWindow(PatchRule[SlidingTiling, Sliding]):
         sector = (
             SECTOR_BYTES // math.gcd(SECTOR_BYTES, pitch) if axis.name in "gn" and pitch < SECTOR_BYTES else 1
         )
-        return sorted({min(count, each) for each in even_sides(count, doublings(1, 32), sector)})
+        window = ((self._pooling and self._pooling.sides(self.layer)) or {}).get(axis.name, 1)
+        return sorted(
+            {min(count, x) for x in even_sides(count, doublings(1, 32), sector)} | {-(-window // side)}
+        )
 
     def _outputs(self, block: Sequence[int]) -> int:
         return self.layer.blocks(dict(zip(TILED, block, strict=True))) * math.prod(block)
@@ -154,16 +174,21 @@ class SlidingWindow(PatchRule[SlidingTiling, Sliding]):
         weight_wavefronts = max(1, design.weight_width * size_of(layer.accumulator) // 8)
         stored = design.storing.turns * design.store_width if design.exchanges else outputs
         exchanged = (outputs + stored / design.store_width) * design.exchanges
+        gathered = design.pools * design.pixel_threads * -(-math.prod(design.block[:2]) // design.threads)
+        summing = (
+            design.pools * (2 * outputs + groups * filters) + 2 * gathered
+        )  # a cast or a load, and a sum
         accesses = loads + weight_loads + exchanged
         wavefronts = (
             loads * design.wavefronts(design.patch)[0] + weight_loads * weight_wavefronts + 2 * exchanged
         )
         return cost.Compute(
             registers=24 + outputs + window + live_weights,
-            instructions=macs + casts + accesses,
+            instructions=macs + casts + accesses + summing,
             math_clocks=warps * self.device.warp_size * macs / self.device.chip.architecture.fp32_lanes,
             wavefronts=warps * wavefronts,
             outputs=stored,
+            waits=design.pools * 2 * gpu.SHARED_LATENCY + gathered * CLOCKS_PER_SUM,
             cpu_clocks=warps * (macs + casts + accesses * cpu.CLOCKS_PER_COPY),
         )
 

@@ -31,7 +31,7 @@ def check(func: tirx.PrimFunc, device: Device) -> None:
 
 
 def schedule(
-    func: tirx.PrimFunc, device: Device, sizes: Sizes
+    func: tirx.PrimFunc, device: Device, sizes: Sizes, may_share_rows: bool = True
 ) -> tuple[tirx.PrimFunc, list[AuxiliaryKernel]]:
     """The scheduled function, and the work of each launch."""
     func = _with_narrow_indices(normal_form.without_dead_nests(func))
@@ -40,7 +40,8 @@ def schedule(
     definitions = {output: each for each in written for output in each.outputs}
     launches: list[Launch] = []
     while stages:
-        taken, found = _leading(stages, definitions, func, device, sizes)
+        rows = analysis.leading(stages, definitions) if may_share_rows else None
+        taken, found = _leading(stages, rows, definitions, func, device, sizes)
         stages, launches = stages[taken:], launches + found
     body = [lower() for lower, _ in launches]
     stored = dict.fromkeys(each.buffer for each in tir.find(body, tirx.BufferStore))
@@ -50,7 +51,12 @@ def schedule(
 
 
 def _leading(
-    stages: Sequence[Stage], definitions: Definitions, func: tirx.PrimFunc, device: Device, sizes: Sizes
+    stages: Sequence[Stage],
+    rows: Rows | None,
+    definitions: Definitions,
+    func: tirx.PrimFunc,
+    device: Device,
+    sizes: Sizes,
 ) -> tuple[int, list[Launch]]:
     """How many of the first stages to take together, and their fastest launches."""
 
@@ -60,7 +66,7 @@ def _leading(
     def by_threads(taken: int) -> list[Launch]:
         return _by_threads(stages[:taken], wanted(taken), device, sizes)
 
-    if (rows := analysis.leading(stages, definitions)) is None:
+    if rows is None:
         is_read_next = len(stages) == 2 and bool(stages[0].starts)
         return 1 + is_read_next, by_threads(1 + is_read_next)
     taken = len(rows.reductions)

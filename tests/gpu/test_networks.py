@@ -89,7 +89,8 @@ def test_pipelines_module_runs_on_tvms_machine(make, shape):
 @pytest.mark.long
 def test_pipelines_module_fills_a_concatenation_in_place():
     nodes = """t = Conv(x, w) a = Conv(t, w) c = Concat<axis=1>(t, a) b = Conv(c, v)
-        d = Concat<axis=1>(t, a, b) e = Conv(d, u) f = Conv(e, w) y = Add(f, a)"""
+        d = Concat<axis=1>(t, a, b) e = Conv(d, u) f = Conv(e, w)
+        g = Tanh(b) h = Conv(g, w) y = Sum(f, a, h)"""
     rng = np.random.default_rng(0)
     weights = {
         name: rng.normal(0, 0.2, (16, n, 1, 1)).astype("f")
@@ -97,7 +98,7 @@ def test_pipelines_module_fills_a_concatenation_in_place():
     }
     source, target = model_of("float[1,16,4,4] x", nodes, **weights), tc.target("cuda")
     mod = tc.relax.pipeline(target)(tc.relax.from_onnx(source))
-    assert "call_tir_inplace" in str(mod["main"])
+    assert "inplace_indices=[2, -1]" in str(mod["main"]), "the Tanh is a second output"
     machine, x = (
         relax.VirtualMachine(tvm.compile(mod, target), tvm.cuda()),
         rng.normal(size=(1, 16, 4, 4)).astype("f"),

@@ -153,8 +153,8 @@ def _changing(
 
 def _prepared(func: tirx.PrimFunc, most_tensors: int) -> tirx.PrimFunc:
     """What must be done while blocks still have their iterators."""
-    body = outline_halos(without_stock_pipelines(migrations.with_named_fields(func.body)))
-    func = func.with_body(predicate_stores(body))
+    func = outline_halos(func.with_body(without_stock_pipelines(migrations.with_named_fields(func.body))))
+    func = func.with_body(predicate_stores(func.body))
     return conditions.hidden(workspaces.as_parameters(join_followers(func, most_tensors)))
 
 

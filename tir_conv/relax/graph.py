@@ -34,6 +34,15 @@ class Graph:
         for binding in self.bindings:
             for value in values_in(binding.value):
                 self.readers[value].append(binding)
+        self._derived: dict[tuple[Any, ...], Any] = {}
+        self._sources: dict[Any, Sequence[Any]] = {}
+
+    def derived(self, name: str, sources: Sequence[Any], shape: Sequence[Any]) -> Any:
+        """A value that a fusion stores and the model lacks. It is the same one at each call."""
+        if (key := (name, *sources)) not in self._derived:
+            self._derived[key] = value = relax.Var(name, relax.TensorType(shape, dtype_of(sources[0])))
+            self._sources[value] = sources
+        return self._derived[key]
 
     def call(self, value: Any, *names: str) -> ir.Call | None:
         """The call that makes the value, if it is of one of those operators."""
@@ -43,9 +52,10 @@ class Graph:
     def only_reader(self, value: Any) -> Any:
         return self.readers[value][0] if len(self.readers[value]) == 1 else None
 
-    def nodes(self, result: Any, given: Iterable[Any]) -> list[str]:
-        """The source's names for all that makes a value from those given, in the model's order."""
-        seen, waiting, found = set(given), [result], []
+    def nodes(self, results: Iterable[Any], given: Iterable[Any]) -> list[str]:
+        """The source's names for all that makes some values from those given, in the model's order."""
+        waiting, known = ([x for v in each for x in self._sources.get(v, [v])] for each in (results, given))
+        seen, found = set(known), []
         while waiting:
             if (value := waiting.pop()) not in seen and value in self.makers:
                 seen.add(value)

@@ -52,6 +52,18 @@ def longest_run(
     return best
 
 
+def is_move(binding: Any) -> bool:
+    return name_of(binding.value) in MOVES
+
+
+def multiple_in(shape: Sequence[tirx.Expr], size: tirx.Expr) -> tuple[int, int] | None:
+    """The one symbolic axis of the shape whose size this is a multiple of, and the factor."""
+    factors = (max(1, tir.constant_factor(size) // tir.constant_factor(each)) for each in shape)
+    pairs = enumerate(zip(shape, factors, strict=True))
+    found = [(i, k) for i, (x, k) in pairs if not isinstance(x, tirx.IntImm) and tir.is_equal(x * k, size)]
+    return found[0] if len(found) == 1 else None
+
+
 def is_elementwise(mod: ir.IRModule, value: Any) -> bool:
     if name_of(value) == CALL_TIR:
         return len(value.args) == 2 and is_elementwise_function(mod[value.args[0]])

@@ -12,7 +12,7 @@ from tir_conv import targets, tir
 from tir_conv.relax import scopes
 from tir_conv.relax.graph import MAIN
 from tir_conv.relax.network import preparing, scheduling
-from tir_conv.relax.network.arrangement import Fusion
+from tir_conv.relax.network.choices import Fusion
 from tir_conv.relax.network.preparing import Options
 from tir_conv.relax.network.steps import Network, Stored
 from tir_conv.relax.simplify import conditions
@@ -37,8 +37,8 @@ def pipeline(
     """
     target, device = targets.resolve(target)
     options = Options.checked(dtype, algorithm, allow_tf32, batch, sizes)
-    if device.texture_limits:  # Relax copies a tensor between scopes, and a slice would then go to the copy
-        options = replace(options, fusions=[each for each in Fusion if each is not Fusion.VIEWS])
+    if device.texture_limits:  # `scopes` gives each call one whole tensor of its own to store
+        options = replace(options, fusions=[Fusion.ROWS, Fusion.MOVES, Fusion.PROLOGUES])
 
     def run(mod: ir.IRModule, _: Any) -> ir.IRModule:
         network = preparing.prepare(mod, device, options)
@@ -92,13 +92,16 @@ def emit_steps(
         return values[stored] if stored.constant is None else relax.const(stored.constant, stored.dtype)
 
     for step in network.steps:
-        result = relax.TensorType(tir.substitute(step.result.shape, sizes), step.result.dtype)
+        types = [relax.TensorType(tir.substitute(each.shape, sizes), each.dtype) for each in step.results]
         function, arguments = functions[step.function], list(map(value, step.arguments))
-        if step.result in values:  # an earlier step has stored another slice of it
-            call = relax.call_tir_inplace(
-                function, [*arguments, values[step.result]], [len(arguments)], result
-            )
+        if (first := step.results[0]) in values:  # an earlier step has stored another slice of it
+            places = [len(arguments), *[-1] * (len(types) - 1)]
+            call = relax.call_tir_inplace(function, [*arguments, values[first]], places, types)
         else:
-            call = relax.call_tir(function, arguments, result)
-        values[step.result] = call if step is network.steps[-1] else builder.emit(call)
+            call = relax.call_tir(function, arguments, types)
+        if len(types) == 1:
+            values[first] = call if step is network.steps[-1] else builder.emit(call)
+        else:
+            made = builder.emit(call)
+            values |= {each: builder.emit(relax.TupleGetItem(made, i)) for i, each in enumerate(step.results)}
     return list(map(value, network.outputs))

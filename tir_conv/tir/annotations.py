@@ -97,6 +97,9 @@ FIXUP = "tir_conv.fixup"
 # share.
 FOLLOWED, FOLLOWS = "tir_conv.followed", "tir_conv.follows"
 
+# On the block that sums a layer's output over windows: its `Pooling`.
+POOLING = "tir_conv.pooling"
+
 # On a block: the axes of its output along which it may run out of bounds. It stores nothing there.
 CLIPPED = "tir_conv.clipped"
 

@@ -14,7 +14,7 @@ from checks.conformance.verdicts import ERROR, WRONG, Verdict
 from checks.networks import drawing, trial
 from tir_conv.tuning.measure.workers import Failure, Workers
 
-TARGETS = ("nvidia/nvidia-a100", "vulkan", "adreno")
+TARGETS = ("nvidia/nvidia-a100", "vulkan", "adreno", "nvidia/nvidia-h100", "vulkan", "adreno")
 BATCH, TIMEOUT_SECONDS = 30, 120
 
 
@@ -44,7 +44,8 @@ def main() -> int:
     counts: collections.Counter[tuple[str, str]] = collections.Counter()
     for start in range(options.first, end, BATCH):
         jobs = {
-            number: (draw(number), TARGETS[number % 3]) for number in range(start, min(start + BATCH, end))
+            number: (draw(number), TARGETS[number % len(TARGETS)])
+            for number in range(start, min(start + BATCH, end))
         }
         for (number, (_, target)), outcome in zip(
             jobs.items(), workers.map(trial.run, jobs.values()), strict=True

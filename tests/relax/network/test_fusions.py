@@ -93,6 +93,41 @@ CASES = {
         1,
     ),
     "before_dense": ("float[n,16] x", "a = Gemm(x, m16) r = Relu(a) b = Gemm(r, n16) y = Add(a, b)", 1),
+    "siblings": (
+        IMAGE,
+        f"{STEM} a = {WIDE}(t, k16) r = Relu(a) b = {WIDE}(t, q16, v8) s = Relu(b) c = Conv(t, w16) "
+        f"d = {WIDE}(t, j16, v16) e = Conv(r, w16) f = {WIDE}(s, p8) y = Sum(c, d, e, f)",
+        1,
+    ),
+    "raw_and_activated": (
+        "float[n,16,6,5] x",
+        f"{STEM} m = Mul(t, scale) g = Sigmoid(m) h = Tanh(t) a = Conv(g, w16) "
+        f"b = {WIDE}(h, k16) y = Sum(a, b, t)",
+        1,
+    ),
+    "raw_in_a_slice": (
+        IMAGE,
+        f"{STEM} a = Conv(t, w16) g = Sigmoid(a) b = Conv(g, w16) c = Concat<axis=1>(t, a, b) "
+        "y = Conv(c, w48)",
+        1,
+    ),
+    "one_row": (
+        "float[1,16,6,5] x",
+        f"{STEM} p = ReduceMean<keepdims=0>(t, image) g = Gemm(p, m16) u = Unsqueeze(g, image) "
+        "a = Conv(t, w16) y = Add(a, u)",
+        2,
+    ),
+    "symbolic_shuffle": (
+        "float[n,16,h,w] x",
+        f'{STEM} d = DepthToSpace<blocksize=2, mode="CRD">(t) y = Conv(d, w4)',
+        1,
+    ),
+    "symbolic_tokens": (
+        "float[n,t,16] x",
+        "f = Reshape(x, rows) a = Gemm(f, m16) s = Shape(x) r = Reshape(a, s) b = Add(r, v16) g = Gelu(b) "
+        "h = Reshape(g, rows) y = Gemm(h, m16)",
+        1,
+    ),
     "pixel_shuffle": (
         IMAGE,
         f'{STEM} d = DepthToSpace<blocksize=2, mode="CRD">(t) r = Relu(d) y = Conv(r, w4)',
@@ -105,9 +140,11 @@ def model(inputs, nodes):
     rng = np.random.default_rng(0)
     shapes = {f"w{n}": (16, n, 1, 1) for n in (4, 13, 16, 32, 48)} | {"k8": (8, 8, 3, 3)}
     shapes |= {f"k{n}": (16, n, 3, 3) for n in (16, 32)}
+    shapes |= {"j16": (16, 16, 3, 3), "q16": (8, 16, 3, 3), "p8": (16, 8, 3, 3), "v8": 8, "v16": 16}
     shapes |= {"v32": 32, "scale": (16, 1, 1), "m16": (16, 16), "n16": (16, 16)}
     constants = {name: rng.normal(0, 0.2, shape).astype("f") for name, shape in shapes.items()}
     sizes = {"odd": [3, 13], "flat": [12, 16], "tokens": [2, 6, 16], "heads": [2, 6, 2, 8]}
+    sizes |= {"image": [2, 3], "rows": [-1, 16]}
     return model_of(inputs, nodes, 21, **{k: v for k, v in (constants | sizes).items() if k in nodes})
 
 
@@ -135,8 +172,17 @@ def test_fused_form_is_right_on_the_matrix_units_and_takes_no_launch(name, eager
     assert relative_error(built(source, H100, dtype="float16")(x), run(source, x)) < 3e-3
 
 
+def test_siblings_are_one_layer_unless_their_window_or_activation_differs():
+    nodes = f"""{STEM} [left] a = {WIDE}(t, k16) r = Relu(a) [right] b = {WIDE}(t, q16, v8) s = Relu(b)
+        [narrow] c = Conv(t, w16) u = Relu(c) [bare] d = {WIDE}(t, j16, v16)
+        e = Conv(r, w16) f = {WIDE}(s, p8) y = Sum(e, f, u, d)"""
+    told = tc.explain(tc.relax.from_onnx(model(IMAGE, nodes)), H100, dtype="float16")
+    named = ({"left", "right", "narrow", "bare"}.intersection(each.nodes) for _, each in told.steps)
+    assert sorted(map(sorted, filter(None, named))) == [["bare"], ["left", "right"], ["narrow"]]
+
+
 def test_fusion_that_does_not_pay_is_declined_with_its_times():
-    """A prologue would take a large layer off `wgmma`."""
+    """A prologue would be worked out again for each tap and each block of filters."""
     weights = {"w": np.ones((512, 16, 1, 1), "f"), "k": np.ones((512, 512, 3, 3), "f")}
     nodes = f"t = Conv(x, w) [before] r = Relu(t) c = {WIDE}(r, k) y = Add(c, t)"
     source = model_of("float[32,16,28,28] x", nodes, **weights)

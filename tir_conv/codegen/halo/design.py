@@ -4,16 +4,19 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from tvm import tirx
+from tvm import ir, tirx
 
 from tir_conv import tir
 from tir_conv.codegen.halo.boxes import Box, Source, vector_loop
 from tir_conv.codegen.halo.stencil import TILED, Stencil, Tile
 from tir_conv.tir import annotations
+
+# The stores for a place in the tile, given its sum, and only where those conditions hold.
+Stores = Callable[[Mapping[str, Any], tirx.Expr, Sequence[tirx.Expr]], tirx.Stmt]
 
 
 class Block(NamedTuple):
@@ -21,8 +24,8 @@ class Block(NamedTuple):
 
     image: Source
     weights: Source
-    # The caller's epilogue at a place in the tile, given that sum, and only where those conditions hold.
-    epilogue: Callable[[Mapping[str, Any], tirx.Expr, Sequence[tirx.Expr]], tirx.Stmt]
+    epilogue: Stores
+    means: Stores | None  # whose sum is that of the epilogue's results over the tile's pixels
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Design(ABC):
     layer: Stencil
     block: Sequence[int]  # its outputs along g, n, p and q
     has_async_copy: bool
+    pools: bool = field(default=False, kw_only=True)  # whether it takes the function's `Pooling` too
 
     name: ClassVar[str]  # traces hold it, so it never changes
 
@@ -86,19 +90,33 @@ class Design(ABC):
         corner: Mapping[str, Any],
         accumulator_at: Callable[..., Any],
         conditions: Sequence[Any],
+        copy_at: Callable[..., Any] | None = None,
     ) -> tirx.Stmt:
-        """The epilogue of one `stored_tile`. `sum_at` takes a place in that along g, n, p and q."""
+        """The epilogue of one `stored_tile`, whose results also go to the registers that `copy_at` gives.
+
+        That and `accumulator_at` take a place in the tile along g, n, p and q.
+        """
         widths = [self.store_width if axis == self.layer.store_axis else 1 for axis in TILED]
 
         def store(*vectors: tirx.Var) -> tirx.Stmt:
             lane = tirx.Var("lane", "int32")
             at = [i * width + lane if width > 1 else i for i, width in zip(vectors, widths, strict=True)]
             place = {axis: corner[axis] + i for axis, i in zip(TILED, at, strict=True)}
-            return vector_loop(lane, self.store_width, block.epilogue(place, accumulator_at(*at), conditions))
+            stores = block.epilogue(place, accumulator_at(*at), conditions)
+            return vector_loop(lane, self.store_width, _copied(stores, copy_at(*at)) if copy_at else stores)
 
         return tir.unrolled(
             [self.stored_tile.get(a, 1) // w for a, w in zip(TILED, widths, strict=True)], store
         )
+
+
+def _copied(epilogue: tirx.Stmt, to: ir.TensorLoad) -> tirx.Stmt:
+    def change(store: tirx.BufferStore) -> tirx.Stmt:
+        return tir.sequence(
+            [store, tirx.BufferStore(to.source, store.value.astype(tir.dtype_of(to)), to.indices)]
+        )
+
+    return tir.rewrite(epilogue, tirx.BufferStore, change)
 
 
 def move(to: tirx.Buffer, at: Any, source: tirx.Buffer, start: Sequence[Any], count: int) -> tirx.Stmt:

@@ -1,5 +1,6 @@
 """How a `Design` travels from its rule to the lowering, which puts its code in place of the schedule's."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import tir
 from tir_conv.codegen import fingerprints, notes
+from tir_conv.codegen.epilogue import pooling
 from tir_conv.codegen.halo.boxes import Source, SymbolicSize
 from tir_conv.codegen.halo.design import Block, Design
 from tir_conv.codegen.halo.matrices import Matrices
@@ -38,8 +40,10 @@ def mark(
         fingerprints.mark(sch, gather)
 
 
-def outline_halos(body: tirx.Stmt) -> tirx.Stmt:
+def outline_halos(func: tirx.PrimFunc) -> tirx.PrimFunc:
     """Leaves of each marked kernel what `lower_halos` reads: its operands, and its epilogue over a tile."""
+    blocks = tir.find(func.body, s_tir.SBlock)
+    pools = any(_read(each).pools for each in blocks if annotations.HALO in each.annotations)
 
     def outline(kernel: tirx.For, write_back: s_tir.SBlockRealize) -> tirx.Stmt:
         inner = {each.loop_var: 0 for each in tir.find(kernel.body, tirx.For)}
@@ -48,9 +52,11 @@ def outline_halos(body: tirx.Stmt) -> tirx.Stmt:
             for each in _marked(kernel, annotations.HALO_OPERAND)
         ]
         corner = tir.substitute(list(write_back.iter_values), inner)
-        return tir.sequence([*copies, _over_a_tile(write_back.block, corner)])
+        block = _with_means(write_back.block, pooling.Found.within(func.body)) if pools else write_back.block
+        return tir.sequence([*copies, _over_a_tile(block, corner)])
 
-    return _rewrite_kernels(body, annotations.HALO_AXES, outline)
+    outlined = func.with_body(_rewrite_kernels(func.body, annotations.HALO_AXES, outline))
+    return pooling.without_its_launches(outlined) if pools else outlined
 
 
 def lower_halos(body: tirx.Stmt) -> tirx.Stmt:
@@ -76,6 +82,17 @@ def _rewrite_kernels(body: tirx.Stmt, key: str, code: Callable[..., tirx.Stmt]) 
 
 def _marked(kernel: tirx.For, key: str) -> list[s_tir.SBlockRealize]:
     return [each for each in tir.find(kernel, s_tir.SBlockRealize) if key in each.block.annotations]
+
+
+def _with_means(write_back: s_tir.SBlock, found: pooling.Found | None) -> s_tir.SBlock:
+    """The epilogue with the store of the means after its own. The accumulator stands for a window's sum."""
+    design, store = _read(write_back), write_back.body
+    if found is None or not (store.buffer.same_as(found.output) and found.suits(design.layer, design.tile)):
+        raise CompileError(fingerprints.ANOTHER_LAYER)
+    total = next(each for each in tir.loads(store.value) if not each.source.scope().startswith("global"))
+    means = found.store(store.indices, total)
+    writes = [*write_back.writes, tir.point(means.buffer, means.indices)]
+    return tir.replace_block(write_back, body=tir.sequence([store, means]), writes=writes)
 
 
 def _over_a_tile(write_back: s_tir.SBlock, corner: Sequence[tirx.Expr]) -> tirx.Stmt:
@@ -107,7 +124,9 @@ def _block(kernel: tirx.For, write_back: s_tir.SBlockRealize, design: Design) ->
     copies = _by_annotation(kernel, s_tir.SBlock, annotations.HALO_OPERAND)
     units = {each.loop_var: 0 for each in tir.find(kernel.body, tirx.For) if tir.is_constant(each.extent, 1)}
 
-    def epilogue(place: Mapping[str, Any], total: tirx.Expr, conditions: Sequence[tirx.Expr]) -> tirx.Stmt:
+    def placed(
+        body: tirx.Stmt, place: Mapping[str, Any], total: tirx.Expr, conditions: Sequence[tirx.Expr]
+    ) -> tirx.Stmt:
         def with_sum(load: ir.TensorLoad) -> tirx.Expr:
             if load.source.scope().startswith("global"):
                 return load
@@ -116,11 +135,12 @@ def _block(kernel: tirx.For, write_back: s_tir.SBlockRealize, design: Design) ->
             return total
 
         at = {loop.loop_var: place[axis].astype(tir.dtype_of(loop.loop_var)) for axis, loop in loops.items()}
-        store, inside = (
-            tir.substitute(each, units | at) for each in (write_back.block.body, write_back.predicate)
-        )
+        store, inside = (tir.substitute(each, units | at) for each in (body, write_back.predicate))
         return tir.only_if([*conditions, inside], tir.rewrite(store, ir.TensorLoad, with_sum))
 
+    stores = tir.statements_of(write_back.block.body)
+    means = functools.partial(placed, stores.pop()) if design.pools else None
+    epilogue = functools.partial(placed, tir.sequence(stores))
     x, w = (tir.loads(copies[each].body.value)[0].source for each in _OPERANDS)
     axes = design.layer.outputs
     symbolic = {
@@ -131,7 +151,7 @@ def _block(kernel: tirx.For, write_back: s_tir.SBlockRealize, design: Design) ->
     counts = [_tiles(axis, design.tile, symbolic.get(axis.name)) for axis in axes]
     digits = tir.unravelled(kernel.loop_var.astype("int32"), counts)
     tiles = {axis.name: digit for axis, digit in zip(axes, digits, strict=True)}
-    return Block(Source(x, tiles, symbolic), Source(w, tiles, {}), epilogue)
+    return Block(Source(x, tiles, symbolic), Source(w, tiles, {}), epilogue, means)
 
 
 def _tiles(axis: Axis, tile: Tile, symbolic: SymbolicSize | None) -> Any:

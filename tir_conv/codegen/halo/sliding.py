@@ -12,7 +12,7 @@ from tvm import tirx
 
 from tir_conv import tir
 from tir_conv.codegen.halo.boxes import Box, Side
-from tir_conv.codegen.halo.design import Block, Design, by_hand, move
+from tir_conv.codegen.halo.design import Block, Design, Stores, by_hand, move
 from tir_conv.codegen.halo.spread import Spread
 from tir_conv.codegen.halo.stencil import TILED, Tile
 from tir_conv.codegen.halo.window import Reads, RegisterWindow, Shared, Stretch
@@ -87,12 +87,22 @@ class Sliding(Design):
 
     @property
     def shared_bytes(self) -> int:
-        counts = self._weight_count, math.prod(self.block) * self.exchanges
+        counts = self._weight_count, math.prod(self.block) * self.exchanges, self.partial_sums
         sizes = (
             self.patch.end * self.patch.element_size,
             *(n * size_of(self.layer.accumulator) for n in counts),
         )
         return sum(size + -size % VECTOR_BYTES for size in sizes)
+
+    @property
+    def pixel_threads(self) -> int:
+        """Those that have the same channels."""
+        return self.thread_grid["p"] * self.thread_grid["q"]
+
+    @property
+    def partial_sums(self) -> int:
+        """That a block which pools passes through shared memory."""
+        return self.pools * self.pixel_threads * self.tile["g"] * self.tile["n"]
 
     @property
     def weight_width(self) -> int:
@@ -135,6 +145,12 @@ class Sliding(Design):
         def accumulator_at(*at: Any) -> tirx.Expr:
             return accumulators[window.sum_index(*at)]
 
+        if self.exchanges:
+            ending = self._exchange(block, thread, accumulator_at)
+        elif block.means:
+            ending = self._pool(block, block.means, thread, accumulator_at)
+        else:
+            ending = self.write_back(block, corner, accumulator_at, [])
         body = by_hand(
             *map(tirx.AllocBuffer, (patch, weights, accumulators)),
             self.stage(block, patch, weights, thread),
@@ -143,9 +159,7 @@ class Sliding(Design):
             window.clear(),
             tir.barrier(),
             window.accumulate(Shared(patch, self.patch, self._window_start(self.patch, corner)), own_weights),
-            self._exchange(block, thread, accumulator_at)
-            if self.exchanges
-            else self.write_back(block, corner, accumulator_at, []),
+            ending,
         )
         return tir.thread_loop(thread, self.threads, "threadIdx.x", body)
 
@@ -188,6 +202,51 @@ class Sliding(Design):
         # The first barrier is for TVM, which may give the tile the memory of the weights.
         spilling, finishing = tir.unrolled(self.thread, spill), self.storing.each(thread, finish)
         return tir.sequence([tirx.AllocBuffer(tile), tir.barrier(), spilling, tir.barrier(), finishing])
+
+    def _pool(
+        self, block: Block, means: Stores, thread: Any, accumulator_at: Callable[..., Any]
+    ) -> tirx.Stmt:
+        """Sums each thread's results as it stores them, and then those sums, always in the same order."""
+        corner, own, dtype = self._corner(thread), self.thread_tile, self.layer.accumulator
+        results, total = (
+            tir.registers("results", math.prod(self.thread), dtype),
+            tir.registers("total", 1, dtype),
+        )
+        shape = self.pixel_threads, self.tile["g"], self.tile["n"]
+        partials, zero = tirx.decl_buffer(shape, dtype, "partial_sums", scope="shared"), tirx.const(0, dtype)
+        row = corner["p"] // own["p"] * self.thread_grid["q"] + corner["q"] // own["q"]
+
+        def result_at(*at: Any) -> tirx.Expr:
+            place, offset = dict(zip(TILED, at, strict=True)), 0
+            for axis in sorted(TILED, key=self.layer.store_axis.__eq__):  # so that a vector lies side by side
+                offset = offset * own[axis] + place[axis]
+            return results[offset]
+
+        def summed(extents: Sequence[int], term: Callable[..., tirx.Expr], then: tirx.Stmt) -> tirx.Stmt:
+            terms = tir.unrolled(extents, lambda *at: tirx.BufferStore(total, total[0] + term(*at), [0]))
+            return tir.sequence([tirx.BufferStore(total, zero, [0]), terms, then])
+
+        def spill(g: Any, n: Any) -> tirx.Stmt:
+            store = tirx.BufferStore(partials, total[0], [row, corner["g"] + g, corner["n"] + n])
+            return summed(self.thread[2:], functools.partial(result_at, g, n), store)
+
+        def finish(point: list[Any]) -> tirx.Stmt:
+            place = dict.fromkeys("pq", tirx.const(0, "int32")) | dict(zip("ng", point, strict=True))
+            store = means(place, total[0], [])
+            return summed(shape[:1], lambda i: partials[i, place["g"], place["n"]], store)
+
+        return tir.sequence(
+            [
+                *map(tirx.AllocBuffer, (results, total, partials)),
+                # A result outside the output is never stored, and so counts as zero.
+                tir.unrolled(results.shape, lambda i: tirx.BufferStore(results, zero, [i])),
+                self.write_back(block, corner, accumulator_at, [], result_at),
+                tir.barrier(),  # as for an exchange
+                tir.unrolled(self.thread[:2], spill),
+                tir.barrier(),
+                Spread.in_order(shape[:0:-1], self.threads).each(thread, finish),
+            ]
+        )
 
 
 def _shared(name: str, count: int, dtype: str) -> tirx.Buffer:

@@ -61,6 +61,8 @@ def formula(graph: Graph, bindings: Sequence[Any], readers: Mapping[Any, Reader]
         at = {own: given for own, given in pairs if isinstance(own, tirx.Var)}
 
         def index(own: tirx.Expr) -> Any:
+            if isinstance(own, tirx.Var) and own not in at:
+                raise ArgumentError("a formula's index cannot have a symbolic size in it")
             if isinstance(own, tirx.IntImm | tirx.Var):
                 return at[own] if isinstance(own, tirx.Var) else int(own)
             return type(own)(*(tirx.const(0, "int32") + index(each) for each in (own.a, own.b)))

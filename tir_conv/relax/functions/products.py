@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from tvm import te, tirx
@@ -11,6 +11,7 @@ from tvm import te, tirx
 from tir_conv import tir
 from tir_conv.hardware.textures import BUFFER
 from tir_conv.relax import layers
+from tir_conv.relax.functions.group import Group
 from tir_conv.relax.functions.layer import Layer
 from tir_conv.relax.functions.signature import Signature
 from tir_conv.relax.functions.storage import Form
@@ -37,17 +38,11 @@ def workload(layer: Layer, form: Form) -> Convolution:
     return weights.for_device(layers.for_constant_weight(conv), form.device)
 
 
-def of_layer(
-    layer: Layer,
-    variant: Variant | None,
-    epilogue: Sequence[Any],
-    form: Form,
-    signature: Signature,
-    prologue: Sequence[Any] = (),
-) -> tirx.PrimFunc:
+def of_layer(group: Group, variant: Variant | None, form: Form, signature: Signature) -> tirx.PrimFunc:
+    layer = cast(Layer, group.layer)
     fixed = workload(layer, form)
     fixed = replace(fixed, weight_layout=variant.weight_layout) if variant else fixed
-    conv, x = _input(layer, fixed, prologue, signature)
+    conv, x = _input(layer, fixed, group.prologue, signature)
     w = _weight(layer, fixed, form, signature)
     total = winograd_func.convolve(conv, variant, x, w) if variant else prim_func.sums(conv, x, w)
     extras = _zero_points(layer, fixed, signature)
@@ -68,16 +63,15 @@ def of_layer(
         return y if shift is None else y + shift(at["C"])
 
     sizes = conv.by_axis(conv.batch, (each.output_size for each in conv.windows), conv.out_channels)
-    func = signature.finished(layer.accumulators, element, layouts.shape(layer.axes, sizes), epilogue)
-    result = epilogue[-1].var if epilogue else layer.accumulators
+    func = signature.finished(group, element, layouts.shape(layer.axes, sizes))
     if conv.transposed:
-        func = prim_func.with_whole_phases(conv, func, signature.storage_of(result).layout(layer.axes))
+        func = prim_func.with_whole_phases(conv, func, signature.storage_of(group.result).layout(layer.axes))
     if layer.is_blocked and form.is_in_place:  # so that its schedule may ask for textures
         func = func.without_attr(annotations.IN_NETWORK)
     return winograd_func.with_direct_flops(fixed, func) if variant else func
 
 
-def of_matmul(binding: Any, epilogue: Sequence[Any], form: Form, signature: Signature) -> tirx.PrimFunc:
+def of_matmul(group: Group, form: Form, signature: Signature) -> tirx.PrimFunc:
     """The product of two stacks of matrices, as attention has them."""
     variables: list[tuple[tirx.Expr, Any]] = []
 
@@ -87,7 +81,7 @@ def of_matmul(binding: Any, epilogue: Sequence[Any], form: Form, signature: Sign
             variables.append((size, int(size) if is_fixed else te.var(f"size_{len(variables)}", "int32")))
         return next(ours for theirs, ours in variables if tir.is_equal(size, theirs))
 
-    a, b = binding.value.args
+    a, b = (binding := group.head).value.args
     tensors = [signature.value(n, x, list(map(own, shape_of(x)))) for n, x in zip("xw", (a, b), strict=True)]
     k, sizes = te.reduce_axis((0, own(shape_of(a)[-1])), "k"), list(map(own, shape_of(binding.var)))
 
@@ -101,7 +95,7 @@ def of_matmul(binding: Any, epilogue: Sequence[Any], form: Form, signature: Sign
         return te.sum(tir.product(x, w, str(tensors[0].dtype), dtype_of(binding.var)), axis=[k])
 
     total = te.compute(sizes, product, "product", attrs=annotations.of_product(form.allow_tf32))
-    return signature.finished(binding.var, total, sizes, epilogue)
+    return signature.finished(group, total, sizes)
 
 
 def _input(
@@ -113,7 +107,7 @@ def _input(
     stored = {a: te.var(n, "int32") if isinstance(n, str) else n // factors[a] for a, n in whole.items()}
     conv = fixed.in_terms_of({n: stored[a] * factors[a] for a, n in whole.items() if isinstance(n, str)})
     if prologue:
-        element = signature.formula("x", prologue, layouts.shape(layer.axes, stored), {})
+        element = signature.prologue(prologue, layouts.shape(layer.axes, stored))
 
         def prepared(*position: Any) -> tirx.Expr:
             return element(*layouts.index(layer.axes, dict(zip(stored, position, strict=True)))).astype(

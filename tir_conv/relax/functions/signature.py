@@ -1,18 +1,23 @@
 """Gathers a function's parameters while its TE is written, with what a call passes for each."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tvm import te, tirx
 
+from tir_conv import tir
+from tir_conv.codegen.epilogue.pooling import Pooling
 from tir_conv.hardware.textures import BUFFER
+from tir_conv.relax import groups
 from tir_conv.relax.functions import operators
+from tir_conv.relax.functions.group import Group, Means
 from tir_conv.relax.functions.operators import Reader, StorageOf
-from tir_conv.relax.graph import Graph, shape_of
-from tir_conv.relax.groups import MOVES
-from tir_conv.relax.layers import dtype_of, name_of
+from tir_conv.relax.functions.storage import Storage
+from tir_conv.relax.graph import WIDE, Graph, shape_of
+from tir_conv.relax.layers import dtype_of
 from tir_conv.rules.canonical import normal_form
 
 
@@ -40,34 +45,57 @@ class Signature:
         weight = Weight(np.ascontiguousarray(array), scope)
         return self._add(weight, te.placeholder(array.shape, array.dtype.name, name), scope)
 
-    def finished(
-        self, accumulators: Any, element: Reader, sizes: Sequence[Any], epilogue: Sequence[Any]
-    ) -> tirx.PrimFunc:
-        """The function that stores the epilogue of `accumulators`, which have those sizes and elements."""
-        result = epilogue[-1].var if epilogue else accumulators
-        if epilogue:
-            element = self.formula("operand", epilogue, sizes, {accumulators: element})
-        if any(name_of(each.value) in MOVES for each in epilogue):
-            sizes = _own_sizes(result, sizes)
-        storage = self.storage_of(result)
-        y = te.compute(
+    def finished(self, group: Group, element: Reader, sizes: Sequence[Any]) -> tirx.PrimFunc:
+        """The function that stores the group's results. Its accumulators have those sizes and elements."""
+        own = _Sizes(shape_of(group.accumulators), sizes)
+        readers = {**self._readers("operand", group.operands, own), group.accumulators: element}
+        made = [group.accumulators, *(each.var for each in group.bindings)]
+        outputs = []
+        for stored, value in group.stores.items():
+            bindings = group.bindings[: next(i for i, each in enumerate(made) if each.same_as(value))]
+            formula = operators.formula(self._graph, bindings, readers) if bindings else element
+            outputs.append(self._stored(stored, formula, own.after_moves(value) if group.moves else sizes))
+        if group.means:
+            outputs.append(self._means(outputs[-1], self.storage_of(group.result), group.means, sizes))
+        # The sums are dead after `where(False, …)`.
+        func = normal_form.without_dead_nests(te.create_prim_func([*self._tensors, *outputs]))
+        return operators.with_scopes(
+            func, [*self._scopes, *(self.storage_of(x).scope for x in group.results)]
+        )
+
+    def prologue(self, bindings: Sequence[Any], sizes: Sequence[Any]) -> Reader:
+        """An element of the last binding, which has those sizes."""
+        own = _Sizes(shape_of(bindings[-1].var), sizes)
+        return operators.formula(
+            self._graph, bindings, self._readers("x", operators.inputs_of(bindings), own)
+        )
+
+    def _stored(self, value: Any, element: Reader, sizes: Sequence[Any]) -> te.Tensor:
+        storage = self.storage_of(value)
+        return te.compute(
             storage.shape(sizes), lambda *at: element(*storage.position(at, sizes)).astype(storage.dtype), "y"
         )
-        # The sums are dead after `where(False, …)`.
-        func = normal_form.without_dead_nests(te.create_prim_func([*self._tensors, y]))
-        return operators.with_scopes(func, [*self._scopes, storage.scope])
 
-    def formula(
-        self, name: str, bindings: Sequence[Any], sizes: Sequence[Any], known: Mapping[Any, Reader]
-    ) -> Reader:
-        """An element of the last binding. Each input that is not known becomes a parameter."""
-        others = [each for each in operators.inputs_of(bindings) if each not in known]
-        readers = {each: self._operand(f"{name}_{i}", each, sizes) for i, each in enumerate(others)}
-        return operators.formula(self._graph, bindings, {**readers, **known})
+    def _means(self, y: te.Tensor, source: Storage, means: Means, sizes: Sequence[Any]) -> te.Tensor:
+        storage = self.storage_of(means.value)
+        counts = [size if side == 1 else size // side for size, side in zip(sizes, means.window, strict=True)]
+        within = {i: te.reduce_axis((0, side), "within") for i, side in enumerate(means.window) if side > 1}
+
+        def total(*at: Any) -> tirx.Expr:
+            pairs = enumerate(storage.position(at, counts))
+            position = [x * means.window[i] + within[i].var if i in within else x for i, x in pairs]
+            return te.sum(y(*source.index(position)).astype(WIDE), axis=list(within.values()))
+
+        pooling = Pooling(source.index(means.window), [source.order.index(axis) for axis in storage.order])
+        sums = te.compute(storage.shape(counts), total, "sums", attrs=pooling.annotation)
+        count = tirx.const(math.prod(means.window), WIDE)
+        return te.compute(sums.shape, lambda *at: (sums(*at) / count).astype(storage.dtype), "means")
+
+    def _readers(self, name: str, values: Sequence[Any], sizes: "_Sizes") -> dict[Any, Reader]:
+        return {each: self._operand(f"{name}_{i}", each, sizes.of(each)) for i, each in enumerate(values)}
 
     def _operand(self, name: str, value: Any, sizes: Sequence[Any]) -> Reader:
-        own = _own_sizes(value, sizes)
-        tensor, storage = self.value(name, value, own), self.storage_of(value)
+        tensor, storage = self.value(name, value, sizes), self.storage_of(value)
         return lambda *position: tensor(*storage.index(position)).astype(dtype_of(value))
 
     def _add(self, argument: Any, tensor: te.Tensor, scope: str) -> te.Tensor:
@@ -77,7 +105,27 @@ class Signature:
         return tensor
 
 
-def _own_sizes(value: Any, sizes: Sequence[Any]) -> list[Any]:
-    """A symbolic size of the value is that of the axis which it broadcasts against."""
-    shape = shape_of(value)
-    return [int(x) if isinstance(x, tirx.IntImm) else sizes[i - len(shape)] for i, x in enumerate(shape)]
+class _Sizes(NamedTuple):
+    """One shape as the model has it, and in the function's own terms."""
+
+    given: Sequence[tirx.Expr]
+    own: Sequence[Any]
+
+    def of(self, value: Any) -> list[Any]:
+        shape = shape_of(value)
+        return [self._size(size, i - len(shape)) for i, size in enumerate(shape)]
+
+    def after_moves(self, value: Any) -> list[Any]:
+        """A layer of one row has a symbolic batch here, which its result must have too."""
+        first, *rest = self.of(value) or [None]
+        is_one_row = tir.is_constant(self.given[0], 1) and isinstance(first, int) and first == 1
+        return [] if first is None else [self.own[0] if is_one_row else first, *rest]
+
+    def _size(self, size: tirx.Expr, axis: int) -> Any:
+        """A symbolic one is that of the axis which it broadcasts against, unless it has been moved."""
+        if isinstance(size, tirx.IntImm):
+            return int(size)
+        is_aligned = -axis <= len(self.given) and tir.is_equal(size, self.given[axis])
+        if is_aligned or (found := groups.multiple_in(self.given, size)) is None:
+            return self.own[axis]
+        return self.own[found[0]] * found[1]

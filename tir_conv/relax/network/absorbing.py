@@ -12,16 +12,19 @@ from tir_conv import tir
 from tir_conv.hardware.device import Device
 from tir_conv.relax import groups as kinds
 from tir_conv.relax.functions import operators
+from tir_conv.relax.functions.group import Group
 from tir_conv.relax.functions.layer import with_runs_of_filters
 from tir_conv.relax.graph import ASTYPE, WIDE, Graph, has_shape, shape_of, values_in
 from tir_conv.relax.layers import dtype_of, name_of
-from tir_conv.relax.network.partition import Group, keeps_meaning_in_te
+from tir_conv.relax.network.partition import keeps_meaning_in_te
+from tir_conv.rules.fusion.epilogue import MOST_STORES
 
 # A prologue is worked out again for each tap and each block of filters, so it has only single instructions.
 _NAMES = "add astype clip maximum minimum multiply subtract nn.leakyrelu nn.relu"
 _CHEAP = {f"relax.{each}" for each in _NAMES.split()}
+MOST_RESULTS = MOST_STORES - 1  # the rules count the accumulators as a store too
 
-Wants = Callable[[Any], bool]  # is given the value that would no longer be stored
+Wants = Callable[[Any], bool]  # is given the value that would no longer have a launch of its own
 
 
 def with_moves(
@@ -52,13 +55,34 @@ def with_prologues(
     return found
 
 
+def with_outputs(
+    graph: Graph, groups: Sequence[Group], sliced: set[Any], device: Device, wants: Wants
+) -> list[Group]:
+    """Each epilogue also stores what is made elementwise from its result, where others need that as it is."""
+    found, readers, ready = list(groups), _readers(groups), set[Any]()
+    for product in groups:
+        longer = product
+        for after in readers[product.result] if product.head else ():
+            if after not in found or after.result in sliced or not _can_branch(graph, longer, after, ready):
+                continue
+            both = replace(longer, bindings=[*longer.bindings, *after.bindings], kept=longer.results)
+            if both.fits(device) and wants(after.result):
+                found[found.index(longer)] = longer = both
+                found.remove(after)
+        ready.update(product.results)
+    return found
+
+
 def _followed(product: Group, after: Group) -> Group:
     """Before a pixel shuffle, the filters get the order that they are stored in, so stores stay vectors."""
-    layer, first = product.layer, next(each for each in after.bindings if _moves([each]))
+    layer, first = product.layer, next(filter(kinds.is_move, after.bindings))
     if layer and layer.axes.startswith("NC") and name_of(first.value) == "relax.reshape":
-        whole, cut, result = (list(map(int, shape_of(x))) for x in (product.result, first.var, after.result))
-        if len(whole) == len(result) < len(cut) and cut[:2] == result[:2] and whole[0] == cut[0]:
-            layer = with_runs_of_filters(layer, max(1, whole[1] // cut[1]))
+        whole, cut, result = map(shape_of, (product.result, first.var, after.result))
+        is_shuffle = len(whole) == len(result) < len(cut) and tir.same(
+            [whole[0], *cut[:2]], [cut[0], *result[:2]]
+        )
+        if is_shuffle and isinstance(cut[1], tirx.IntImm):
+            layer = with_runs_of_filters(layer, max(1, int(whole[1]) // int(cut[1])))
     return replace(product, layer=layer, bindings=[*product.bindings, *after.bindings])
 
 
@@ -72,15 +96,30 @@ def _readers(groups: Sequence[Group]) -> dict[Any, list[Group]]:
 
 
 def _can_follow(graph: Graph, product: Group, after: Group, device: Device) -> bool:
-    layer, bindings = product.layer, [*product.bindings, *after.bindings]
-    if after.head or (layer and (layer.conv.transposed or layer.is_blocked)) or not _moves(after.bindings):
+    if after.head or not after.moves or not _has_open_end(product):
         return False
-    if not all(_is_fixed(each.var) and all(map(_is_fixed, values_in(each.value))) for each in bindings):
+    values = [x for each in after.bindings for x in (each.var, *values_in(each.value))]
+    if not all(has_shape(x) and _follows_from(shape_of(x), shape_of(product.result)) for x in values):
         return False
-    is_formula = all(_moves([each]) or _is_formula(graph, each) for each in after.bindings)
-    counts = {math.prod(map(int, shape_of(each))) for each in (product.result, after.result)}
-    is_short = len(bindings) <= kinds.LONGEST_EPILOGUE
-    return is_formula and is_short and len(counts) == 1 and product.can_take(bindings, device)
+    is_formula = all(kinds.is_move(each) or _is_formula(graph, each) for each in after.bindings)
+    counts = (
+        math.prod(shape_of(each), start=tirx.const(1, "int64")) for each in (product.result, after.result)
+    )
+    bindings = [*product.bindings, *after.bindings]
+    fits = len(bindings) <= kinds.LONGEST_EPILOGUE and replace(product, bindings=bindings).fits(device)
+    return is_formula and tir.is_equal(*counts) and fits
+
+
+def _can_branch(graph: Graph, product: Group, after: Group, ready: set[Any]) -> bool:
+    """`ready` has the results of the launches before the product's."""
+    if after.head or product.moves or product.whole is not None or not _has_open_end(product):
+        return False
+    if not all(_is_formula(graph, each) for each in after.bindings) or len(product.results) == MOST_RESULTS:
+        return False
+    own = set(product.results)
+    is_ready = all(x in own or x in ready or x not in graph.makers for x in after.operands)
+    is_short = len(product.bindings) + len(after.bindings) <= kinds.LONGEST_EPILOGUE
+    return is_ready and is_short and tir.same(shape_of(after.result), shape_of(product.result))
 
 
 def _can_lead(graph: Graph, before: Group, product: Group, device: Device) -> bool:
@@ -94,17 +133,18 @@ def _can_lead(graph: Graph, before: Group, product: Group, device: Device) -> bo
     has_image = any(tir.same(shape_of(each), shape_of(layer.x)) for each in inputs)
     is_formula = all(_is_formula(graph, each) for each in before.bindings)
     is_short = len(before.bindings) <= kinds.LONGEST_EPILOGUE
-    fits = replace(product, prologue=before.bindings).can_take(product.bindings, device)
+    fits = replace(product, prologue=before.bindings).fits(device)
     return has_image and is_formula and is_short and fits
 
 
-def _moves(bindings: Sequence[Any]) -> bool:
-    return any(name_of(each.value) in kinds.MOVES for each in bindings)
+def _has_open_end(product: Group) -> bool:
+    """Whether its function ends with a plain store. Phases and blocks of channels have their own."""
+    return not (product.layer and (product.layer.conv.transposed or product.layer.is_blocked))
 
 
 def _is_formula(graph: Graph, binding: Any) -> bool:
     return kinds.is_elementwise(graph.mod, binding.value) and keeps_meaning_in_te(graph, binding.value)
 
 
-def _is_fixed(value: Any) -> bool:
-    return has_shape(value) and all(isinstance(size, tirx.IntImm) for size in shape_of(value))
+def _follows_from(shape: Sequence[tirx.Expr], known: Sequence[tirx.Expr]) -> bool:
+    return all(isinstance(size, tirx.IntImm) or kinds.multiple_in(known, size) for size in shape)

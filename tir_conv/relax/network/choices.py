@@ -1,7 +1,9 @@
 """What the cost model decides for a layer before its function is made: its prologue and its algorithm."""
 
 import contextlib
+import enum
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 from tir_conv.errors import ArgumentError, ScheduleError
 from tir_conv.hardware.dtypes import size_of
 from tir_conv.relax.functions import products
+from tir_conv.relax.functions.group import Group
 from tir_conv.relax.functions.layer import Layer, with_padding, with_upsampling
 from tir_conv.relax.functions.signature import Signature
 from tir_conv.relax.functions.storage import Form, Storage
@@ -25,11 +28,24 @@ from tir_conv.workloads.winograd import Variant
 ALGORITHMS = ("direct", "winograd", "fastest")
 
 
+class Fusion(enum.Enum):
+    """The kinds that are weighed against the form without them, in this order."""
+
+    ROWS = "a reduction that a block takes"  # which is weighed within each function, as that is scheduled
+    MOVES = "a reshape or transpose in an epilogue"
+    VIEWS = "a slice or concatenation as a view"
+    SIBLINGS = "siblings as one layer"
+    PROLOGUES = "a prologue"
+    OUTPUTS = "a second output"
+    MEANS = "a pooling's sums in an epilogue"
+
+
 @dataclass(frozen=True)
 class Choices:
     graph: Graph
     form: Form
     algorithm: str
+    fusions: Sequence[Fusion]  # that may be used
 
     def with_prologue(self, layer: Layer) -> Layer:
         """The layer with the padding and the upsampling before it, as far as that is estimated to pay."""
@@ -74,7 +90,7 @@ class Choices:
                 return self.form.image(dtype_of(value), shape_of(value), layer.axes, value is layer.x)
             return Storage.plain(self.form.dtype(dtype_of(value)), value.ty.ndim)
 
-        func = products.of_layer(layer, variant, [], self.form, Signature(self.graph, storage_of))
+        func = products.of_layer(Group(layer=layer), variant, self.form, Signature(self.graph, storage_of))
         pairs = zip(layer.axes.lower(), shape_of(layer.x), strict=True)
         sizes = {axis: at_sizes(size, self.form.sizes) for axis, size in pairs}
         sizes["n"] = max(sizes["n"], layer.least_batch)

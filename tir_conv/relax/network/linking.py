@@ -36,7 +36,7 @@ class _Linker:
         """A function's launches, on the network's tensors and in terms of its sizes."""
         func = self._network.functions[step.function].func
         sizes = {name: size_from(size) for name, size in sizes_of_call(func, step.arguments).items()}
-        given = (*step.arguments, step.result)
+        given = (*step.arguments, *step.results)
 
         def each_of(values: Any) -> list[Size]:
             return [substituted(each, sizes) for each in values]

@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from tvm import relax
@@ -12,66 +12,12 @@ from tir_conv.errors import ArgumentError
 from tir_conv.hardware.device import Device
 from tir_conv.process.notices import say_once
 from tir_conv.relax import groups, layers
-from tir_conv.relax.functions import layer, narrowing, operators
+from tir_conv.relax.functions import layer, operators
+from tir_conv.relax.functions.group import Group
 from tir_conv.relax.functions.layer import Layer
 from tir_conv.relax.graph import ASTYPE, WIDE, Graph, array_of, has_shape, is_one_number, shape_of, values_in
 from tir_conv.relax.layers import dtype_of, name_of
 from tir_conv.relax.simplify.canonical import DEQUANTIZE, MATMUL
-
-
-@dataclass(eq=False)
-class Group:
-    """A product and its epilogue, or some operators with no product. Only the last value is stored."""
-
-    head: Any = None  # the product's binding
-    layer: Layer | None = None  # which a `matmul` of two activations lacks
-    bindings: list[Any] = field(default_factory=list)  # but for the product, and what its layer stands for
-    prologue: Sequence[Any] = ()  # the bindings that make its layer's input
-
-    @property
-    def operators(self) -> list[Any]:
-        return [*self.prologue, *([self.head] if self.head else []), *self.bindings]
-
-    @property
-    def moves(self) -> bool:
-        """Whether it reshapes or transposes."""
-        return any(name_of(each.value) in groups.MOVES for each in self.bindings)
-
-    @property
-    def accumulators(self) -> Any:
-        """The value that a product's epilogue starts from."""
-        return self.layer.accumulators if self.layer else self.head.var
-
-    @property
-    def result(self) -> Any:
-        return self.bindings[-1].var if self.bindings else self.accumulators
-
-    @property
-    def factors(self) -> list[Any]:
-        if self.layer is None:
-            return list(values_in(self.head.value)) if self.head else []
-        x, *others = self.layer.reads
-        return [*(operators.inputs_of(self.prologue) if self.prologue else [x]), *others]
-
-    @property
-    def reads(self) -> list[Any]:
-        """The stored values that it takes."""
-        inputs = operators.inputs_of(self.bindings)
-        return [
-            *self.factors,
-            *(each for each in inputs if not (self.head and each.same_as(self.accumulators))),
-        ]
-
-    def can_take(self, bindings: Sequence[Any], device: Device) -> bool:
-        """Whether a product's launch can have that epilogue. Only plain functions can do without int64."""
-        others = [each for each in operators.inputs_of(bindings) if not each.same_as(self.accumulators)]
-        others += operators.inputs_of(self.prologue)
-        dtypes = {dtype_of(each) for each in (*others, *(x.var for x in (*self.prologue, *bindings)))}
-        if narrowing.LONG in dtypes and device.why_no_dtype(narrowing.LONG):
-            return False
-        return (self.layer.tensors if self.layer else 3) + len(others) - bool(
-            self.prologue
-        ) <= device.most_tensors
 
 
 def products(graph: Graph, with_prologue: Callable[[Layer], Layer], device: Device) -> dict[Any, Group]:
@@ -124,9 +70,8 @@ def _epilogue(graph: Graph, group: Group, taken: set[Any], device: Device) -> li
             return False
         if (len(read) > 1 and _may_cancel(graph, call)) or _scales_by_zero(call):
             return False
-        return tir.same(shape_of(binding.var), shape_of(group.accumulators)) and group.can_take(
-            [*run, binding], device
-        )
+        is_alike = tir.same(shape_of(binding.var), shape_of(group.accumulators))
+        return is_alike and replace(group, bindings=[*run, binding]).fits(device)
 
     def may_end(binding: Any) -> bool:
         return name_of(binding.value) != DEQUANTIZE  # bytes are the less to store
@@ -178,8 +123,8 @@ def with_the_rest(
                 else Group(bindings=[binding])
             )
             stored.update(group.factors)
-            for value in operators.inputs_of(group.bindings):
-                readers[value] += [] if group.head and value.same_as(group.accumulators) else [group]
+            for value in group.operands:
+                readers[value].append(group)
             continue
         for group in wanting:
             group.bindings.insert(0, binding)
@@ -193,7 +138,7 @@ def _can_join(graph: Graph, binding: Any, wanting: Sequence[Group], device: Devi
     if not has_shape(binding.var):  # a tuple, which cannot be stored
         return True
     if _is_conversion(graph, binding):
-        return all(each.can_take([binding, *each.bindings], device) for each in wanting if each.head)
+        return all(replace(x, bindings=[binding, *x.bindings]).fits(device) for x in wanting if x.head)
     return len(wanting) == 1 and not wanting[0].head
 
 

@@ -19,8 +19,7 @@ from tir_conv.relax.functions.storage import Form
 from tir_conv.relax.graph import CALL_TIR, FLOATS, Graph, has_shape, shape_of
 from tir_conv.relax.layers import dtype_of, name_of
 from tir_conv.relax.network import steps, weighing
-from tir_conv.relax.network.arrangement import Fusion
-from tir_conv.relax.network.choices import ALGORITHMS, Choices
+from tir_conv.relax.network.choices import ALGORITHMS, Choices, Fusion
 from tir_conv.relax.network.partition import outputs_of
 from tir_conv.relax.network.steps import Function, Interface, Network
 from tir_conv.relax.simplify import canonical, conditions
@@ -71,8 +70,8 @@ def prepare(mod: Any, device: Device, options: Options) -> Network:
         chosen = _sizes(model, options, interface.conditions)
         form = Form(device, precision, chosen, options.allow_tf32 and precision == "float32", keeps_wide)
         _check_dtypes(model, form)
-        choices = Choices(model, form, options.algorithm)
-        arrangement, declined = weighing.fastest(choices, options.fusions)
+        choices = Choices(model, form, options.algorithm, options.fusions)
+        arrangement, declined = weighing.fastest(choices)
         network = steps.take_apart(arrangement, choices, interface, declined)
     except ArgumentError:
         raise
@@ -91,8 +90,8 @@ def prepare_in_place(mod: ir.IRModule, device: Device, allow_tf32: bool) -> Netw
     model, interface = _simplified(Graph(mod), False, device)
     sizes = dict.fromkeys((var.name for var in graph.symbols_of(model)), LIKELY_SIDES[-1])
     form = Form(device, precision, sizes, allow_tf32 and precision == graph.WIDE, False, is_in_place=True)
-    choices = Choices(model, form, "direct")
-    network = steps.take_apart(weighing.fastest(choices, ())[0], choices, interface)
+    choices = Choices(model, form, "direct", ())
+    network = steps.take_apart(weighing.fastest(choices)[0], choices, interface, ())
     return replace(
         network, functions={name: _for_relax(each, sizes) for name, each in network.functions.items()}
     )

@@ -8,6 +8,7 @@ from tvm.s_tir import meta_schedule as ms
 from tvm.target import Target
 
 from tir_conv import targets, tir
+from tir_conv.codegen.epilogue import pooling
 from tir_conv.errors import ScheduleError
 from tir_conv.hardware.device import Device
 from tir_conv.hardware.dtypes import size_of
@@ -16,7 +17,7 @@ from tir_conv.relax.network.steps import Function
 from tir_conv.rules.cost.auxiliary import AuxiliaryKernel
 from tir_conv.rules.plain import schedule as stages
 from tir_conv.rules.plain.stage import elements
-from tir_conv.rules.problem import Problem, readable_errors
+from tir_conv.rules.problem import Choice, Problem, readable_errors
 from tir_conv.tuning import explanation, functions, picks
 from tir_conv.tuning.functions import has_convolution
 from tir_conv.tuning.request import Request, has_record
@@ -64,7 +65,9 @@ def summary_of(request: Request) -> Summary:
     if not request.choice:
         return Summary(PLAIN, None, None, dtype, seconds, kind, len(request.problem.plain_blocks(())))
     (ranking,), (tiling,) = request.problem.convolutions, request.choice
-    launches = picks.estimate(request.problem, request.choice).launches + len(_rest(request.problem))
+    rest = _rest(request.problem, request.choice)
+    launches = picks.estimate(request.problem, request.choice).launches + len(rest)
+    seconds += sum(each.seconds(request.device) for each in rest) * (kind == "estimated")
     return Summary(
         tiling.rule,
         ranking.rule_of(tiling).report(tiling).instruction,
@@ -82,15 +85,19 @@ def estimate(function: Function, device: Device) -> float:
     if not has_convolution(function.func):
         return sum(each.seconds(device) for each in _stages(function, device)[1])
     problem = Problem(functions.workload(function.func), device, MAX_EXTRA_FLOPS, function.sizes)
-    seconds = picks.estimate(problem, picks.best_choice(problem)).seconds
-    return seconds + sum(each.seconds(device) for each in _rest(problem))
+    seconds = picks.estimate(problem, choice := picks.best_choice(problem)).seconds
+    return seconds + sum(each.seconds(device) for each in _rest(problem, choice))
 
 
-def _rest(problem: Problem) -> list[AuxiliaryKernel]:
-    """An epilogue or a prologue that the rules cannot fuse is a launch of its own."""
+def _rest(problem: Problem, choice: Choice) -> list[AuxiliaryKernel]:
+    """An epilogue, a prologue or a pooling that the kernel cannot take has launches of its own."""
     tensors = () if problem.transforms else {x for each in problem.convolutions for x in each.workspaces}
     counts = [(elements(each, problem.sizes), size_of(str(each.dtype))) for each in tensors]
-    return [AuxiliaryKernel("rest", count, 2, 2 * count * size) for count, size in counts]
+    found = [AuxiliaryKernel("rest", count, 2, 2 * count * size) for count, size in counts]
+    if (pooled := pooling.Found.within(problem.mod["main"].body)) and not problem.pools(choice):
+        read, means = (elements(each, problem.sizes) for each in (pooled.output, pooled.means.buffer))
+        found += [AuxiliaryKernel("sums", means, n // means, n * 4) for n in (read, means)]
+    return found
 
 
 def _with_product(request: Request) -> tuple[tirx.PrimFunc, Summary]:
@@ -112,4 +119,4 @@ def _stages(function: Function, device: Device) -> tuple[tirx.PrimFunc, list[Aux
         if reason := device.why_no_dtype(str(tensor.dtype)):
             raise ScheduleError(reason)
     with readable_errors():
-        return stages.schedule(function.func, device, function.sizes)
+        return stages.schedule(function.func, device, function.sizes, function.may_share_rows)

@@ -12,14 +12,15 @@ from tir_conv import tir
 from tir_conv.hardware.dtypes import numpy_dtype
 from tir_conv.hardware.textures import BUFFER, LANES
 from tir_conv.relax.functions import narrowing, operators, products, slicing
+from tir_conv.relax.functions.group import Group
 from tir_conv.relax.functions.signature import Signature, Weight
 from tir_conv.relax.functions.slicing import Slice
 from tir_conv.relax.functions.storage import Storage
 from tir_conv.relax.graph import ASTYPE, HALVES, WIDE, array_of, shape_of
 from tir_conv.relax.layers import dtype_of
 from tir_conv.relax.network.arrangement import Arrangement
-from tir_conv.relax.network.choices import Choices
-from tir_conv.relax.network.partition import Group, outputs_of
+from tir_conv.relax.network.choices import Choices, Fusion
+from tir_conv.relax.network.partition import outputs_of
 from tir_conv.runtime.plan import Condition
 from tir_conv.tir.evaluation import Sizes, at_sizes
 
@@ -42,7 +43,7 @@ class Stored:
 class Step:
     function: str
     arguments: Sequence[Stored]
-    result: Stored
+    results: Sequence[Stored]
     nodes: Sequence[str]  # the source's names for what it computes
 
 
@@ -50,6 +51,7 @@ class Step:
 class Function:
     func: tirx.PrimFunc
     sizes: Sizes  # of its first call, by its own names
+    may_share_rows: bool  # among a block's threads, if it has reductions and no product
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Network:
 
 
 def take_apart(
-    arrangement: Arrangement, choices: Choices, interface: Interface, declined: Sequence[str] = ()
+    arrangement: Arrangement, choices: Choices, interface: Interface, declined: Sequence[str]
 ) -> Network:
     graph, builder = choices.graph, Builder(arrangement, choices)
     steps = [builder.step(each) for each in arrangement.groups if not builder.is_needless(each)]
@@ -120,21 +122,18 @@ class Builder:
     def step(self, group: Group) -> Step:
         signature = Signature(self._graph, self.storage_of)
         if group.layer:
-            variant = self._choices.variant(group.layer)
-            func = products.of_layer(
-                group.layer, variant, group.bindings, self._form, signature, group.prologue
-            )
+            func = products.of_layer(group, self._choices.variant(group.layer), self._form, signature)
         elif group.head:
-            func = products.of_matmul(group.head, group.bindings, self._form, signature)
+            func = products.of_matmul(group, self._form, signature)
         else:
             func, signature.arguments = operators.fused(self._graph, group.bindings, self.storage_of)
             func = self._narrowed(func, signature.arguments, group.result) if self._lacks_long else func
-        for position, value in enumerate((*signature.arguments, group.result)):
+        for position, value in enumerate((*signature.arguments, *group.results)):
             if part := self.slice_of(value):
                 func = slicing.within(func, position, part)
-        arguments = list(map(self.stored, signature.arguments))
-        nodes = self._graph.nodes(group.result, group.reads)
-        return Step(self._name(group, func, arguments), arguments, self.stored(group.result), nodes)
+        arguments, results = (list(map(self.stored, each)) for each in (signature.arguments, group.results))
+        nodes = self._graph.nodes(group.results, group.reads)
+        return Step(self._name(group, func, arguments), arguments, results, nodes)
 
     def slice_of(self, value: Any) -> Slice | None:
         if (place := self._views.place_of(value)) is None:
@@ -201,7 +200,7 @@ class Builder:
         alike = self._names.setdefault(tvm_ffi.structural_hash(func), [])
         if name := next((each for each in alike if tir.same(self.functions[each].func, func)), ""):
             return name
-        labels = [self._graph.label(each) for each in group.operators]
+        labels = [self._graph.label(each) for each in group.operators] + ["mean"] * bool(group.means)
         named = [each for each in dict.fromkeys(labels) if each not in _UNNAMED][:NAMED_OPERATORS]
         alike.append(name := "_".join([*(named or ["convert"]), str(len(self.functions))]))
         sizes = {
@@ -209,7 +208,7 @@ class Builder:
         }
         if group.layer:
             sizes = {own: max(size, group.layer.least_batch) for own, size in sizes.items()}
-        self.functions[name] = Function(func, sizes)
+        self.functions[name] = Function(func, sizes, Fusion.ROWS in self._choices.fusions)
         return name
 
 

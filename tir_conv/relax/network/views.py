@@ -50,6 +50,14 @@ class Views:
             views._join(binding.var, list(values_in(binding.value)), _axis_of(binding))
         return views
 
+    def side_by_side(self, whole: Any, parts: Sequence[Any], axis: int) -> None:
+        """Has the parts, which `can_place` allows, fill a tensor that one launch stores."""
+        starts = itertools.accumulate((int(shape_of(each)[axis]) for each in parts), initial=0)
+        self._place({part: Place(whole, axis, start) for part, start in zip(parts, starts, strict=False)})
+
+    def can_place(self, value: Any, axis: int) -> bool:
+        return value not in self._places and self._runs_along(value, axis)
+
     def place_of(self, value: Any) -> Place | None:
         """Its place in the tensor that is allocated, unless it is one itself."""
         place = self._places.get(value)
@@ -58,7 +66,6 @@ class Views:
     def whole_of(self, value: Any) -> Any:
         return place.whole if (place := self.place_of(value)) else value
 
-    @property
     def families(self) -> Mapping[Any, Sequence[Any]]:
         """Each allocated value that holds others, with all of them and itself."""
         families: dict[Any, list[Any]] = {}
@@ -68,6 +75,9 @@ class Views:
 
     def _add(self, value: Any, places: Mapping[Any, Place]) -> None:
         self.free.add(value)
+        self._place(places)
+
+    def _place(self, places: Mapping[Any, Place]) -> None:
         self._places |= places
         self._axes |= {each: x.axis for part, x in places.items() for each in (part, x.whole)}
 

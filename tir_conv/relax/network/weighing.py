@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 import tvm_ffi
 
 from tir_conv.errors import ArgumentError, ScheduleError
+from tir_conv.relax.functions.group import Group
 from tir_conv.relax.graph import spelled_nodes
 from tir_conv.relax.network import scheduling
-from tir_conv.relax.network.arrangement import Arrangement, Arranger, Fusion
-from tir_conv.relax.network.choices import Choices
-from tir_conv.relax.network.partition import Group
+from tir_conv.relax.network.arrangement import Arrangement, Arranger
+from tir_conv.relax.network.choices import Choices, Fusion
 from tir_conv.relax.network.steps import Builder
 
 
-def fastest(choices: Choices, fusions: Sequence[Fusion]) -> tuple[Arrangement, list[str]]:
+def fastest(choices: Choices) -> tuple[Arrangement, list[str]]:
     """The arrangement, and why each declined fusion was."""
     arranger, scale = Arranger(choices.graph, choices), _Scale(choices)
     chosen: set[tuple[Fusion, Any]] = set()
     current, declined = arranger.arranged(lambda *_: False), []
-    for fusion in fusions:
+    for fusion in (each for each in choices.fusions if each is not Fusion.ROWS):
         offered: list[Any] = []
 
         def wants(kind: Fusion, value: Any, tried: Fusion = fusion, asked: list[Any] = offered) -> bool:
@@ -28,6 +28,8 @@ def fastest(choices: Choices, fusions: Sequence[Fusion]) -> tuple[Arrangement, l
             return kind is tried or (kind, value) in chosen
 
         trial = arranger.arranged(wants)
+        if not offered:
+            continue
         for region in _regions(scale.side(current), scale.side(trial), trial):
             before, after = scale.seconds(current, region.before), scale.seconds(trial, region.after)
             if pays(before, after):
@@ -63,7 +65,7 @@ class _Scale:
     def side(self, arrangement: Arrangement) -> _Side:
         builder, (groups, storages) = Builder(arrangement, self._choices), _Side({}, {})
         for group in (each for each in arrangement.groups if not builder.is_needless(each)):
-            own = {x: (builder.storage_of(x), builder.slice_of(x)) for x in (*group.reads, group.result)}
+            own = {x: (builder.storage_of(x), builder.slice_of(x)) for x in (*group.reads, *group.results)}
             groups[frozenset(each.var for each in group.operators), frozenset(own.items())] = group
             storages |= own
         return _Side(groups, storages)
@@ -88,11 +90,11 @@ def _regions(before: _Side, after: _Side, trial: Arrangement) -> Iterator[_Regio
         return before.storages.get(value) != after.storages.get(value)
 
     def values(group: Group) -> set[Any]:
-        return {group.result, *(each.var for each in group.operators), *filter(is_changed, group.reads)}
+        return {*group.results, *(each.var for each in group.operators), *filter(is_changed, group.reads)}
 
     regions = [_Region([x], [], values(x)) for key, x in before.groups.items() if key not in after.groups]
     regions += [_Region([], [x], values(x)) for key, x in after.groups.items() if key not in before.groups]
-    regions += [_Region([], [], set(each)) for each in trial.views.families.values()]
+    regions += [_Region([], [], set(each)) for each in trial.views.families().values()]
     while regions:
         region, size = regions.pop(0), -1
         while size != len(regions):
@@ -111,7 +113,7 @@ def _regions(before: _Side, after: _Side, trial: Arrangement) -> Iterator[_Regio
 
 def _reason(choices: Choices, fusion: Fusion, region: _Region, before: float, after: float) -> str:
     graph, groups = choices.graph, [each for each in region.before if not each.head] or region.before
-    names = [name for each in groups for name in graph.nodes(each.result, each.reads)]
+    names = [name for each in groups for name in graph.nodes(each.results, each.reads)]
     place = spelled_nodes(names or [graph.label(x) for each in groups for x in each.operators])
     times = f"it is estimated at {after * 1e6:,.1f} us, against {before * 1e6:,.1f} us"
     return f"{fusion.value}, at {place}: {'no kernel can take it' if math.isinf(after) else times}"

@@ -1,5 +1,6 @@
 """Operators as others that fold, fuse or schedule better. Each rewrite declines with None."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tir_conv.relax import graph
 from tir_conv.relax.graph import WIDE, Change, array_of, shape_of
 from tir_conv.relax.layers import dtype_of, name_of
 
+RESHAPE = "relax.reshape"
 JOINS = {"relax.concat": relax.op.concat, "relax.stack": relax.op.stack}
 # With a whole factor, these ways to find the nearest pixel all divide by it and round down.
 _REPEATING = {("asymmetric", "floor")} | {
@@ -50,6 +52,37 @@ def as_scale_and_shift(builder: relax.BlockBuilder, call: ir.Call) -> Any:
     shift = (beta if attrs.center else 0) - mean * scale
     y = builder.emit(x * along(scale, attrs.axis, x.ty.ndim) + along(shift, attrs.axis, x.ty.ndim))
     return relax.Tuple([y, *call.args[3:]])
+
+
+def on_rows(builder: relax.BlockBuilder, call: ir.Call) -> Any:
+    """Arithmetic on tokens as that on the matrix which they were reshaped from, where it can be an epilogue.
+
+    An epilogue can take a reshape only if its sizes follow from the matrix's, which symbolic tokens' do not.
+    """
+    if any(not graph.has_shape(each) for each in graph.values_in(call)):
+        return None
+    tensors = [x for x in graph.values_in(call) if array_of(x) is None or x.ty.ndim > 1]
+    matrices = [_matrix_of(builder, each) for each in tensors]
+    if not tensors or any(each is None for each in matrices):
+        return None
+    if name_of(call) == RESHAPE:
+        return matrices[0] if tir.same(shape_of(builder.normalize(call)), shape_of(matrices[0])) else None
+    if hasattr(call.attrs, "axis") or not all(tir.same(shape_of(x), shape_of(tensors[0])) for x in tensors):
+        return None
+    if not tir.same(shape_of(builder.normalize(call)), shape_of(tensors[0])):
+        return None
+    rows = builder.emit(graph.substituted(call, dict(zip(tensors, matrices, strict=True))))
+    return relax.op.reshape(rows, shape_of(tensors[0]))
+
+
+def _matrix_of(builder: relax.BlockBuilder, tokens: Any) -> Any:
+    """The matrix whose symbolic rows a reshape has split into the tensor's leading axes, or None."""
+    made: Any = builder.lookup_binding(tokens) if isinstance(tokens, ir.Var) else None
+    if name_of(made) != RESHAPE or made.args[0].ty.ndim != 2 or tokens.ty.ndim < 3:
+        return None
+    (rows, columns), (*leading, last) = shape_of(made.args[0]), shape_of(tokens)
+    is_split = tir.is_equal(columns, last) and tir.is_equal(rows, math.prod(leading))
+    return made.args[0] if is_split and not isinstance(rows, tirx.IntImm) else None
 
 
 def _as_repeats(builder: relax.BlockBuilder, call: ir.Call) -> Any:

@@ -122,9 +122,9 @@ class _Drawing(Network):
         }
         return self.node(op, x, w, self.random(outputs), group=groups, **window)
 
-    def alike(self, x, channels, outputs):
+    def alike(self, x, channels, outputs, kernel=None):
         """A layer that keeps the image's size."""
-        kernel = self.pick(1, 3)
+        kernel = kernel or self.pick(1, 3)
         w = self.random(
             outputs, channels, *[kernel] * self.rank, scale=(channels * kernel**self.rank) ** -0.5
         )
@@ -148,12 +148,30 @@ class _Drawing(Network):
         parts = self.pick([a, b, c], [c, a, b], [a, c], [b, a, c])
         return self.alike(self.node("Concat", *parts, axis=1), half * len(parts), self.pick(4, 8))
 
+    def branches(self, x, shape):
+        """Siblings, as in Inception."""
+        kernel, counts = self.pick(1, 3), [self.pick(2, 4, 8, 16) for _ in range(self.pick(2, 3))]
+        ends = [
+            self.node(self.pick("Relu", "Relu", "Tanh"), self.alike(x, shape[1], n, kernel)) for n in counts
+        ]
+        later = [self.pick(self.alike(end, n, 4), end) for end, n in zip(ends, counts, strict=True)]
+        return self.node("Concat", *later, axis=1)
+
+    def residual(self, x, shape):
+        """A value that is needed both as it is and activated."""
+        raw = self.alike(x, shape[1], channels := self.pick(4, 6, 16))
+        activated = self.pick(self.preactivated(raw, channels), self.node("Tanh", raw))
+        return self.node("Add", self.alike(activated, channels, channels), raw)
+
     def preactivated(self, x, channels):
         scale, shift = (self.random(channels, *[1] * self.rank) for _ in range(2))
         return self.node("Relu", self.node("Add", self.node("Mul", x, scale), shift))
 
     def excite(self, x, shape):
-        x = self.alike(x, shape[1], channels := self.pick(4, 6, 8))
+        x = self.alike(x, shape[1], channels := self.pick(4, 6, 8, 16))
+        if self.draw.random() < 0.7:
+            w = self.random(channels, 1, *[3] * self.rank, scale=3 ** (-self.rank / 2))
+            x = self.node("Relu", self.node("Conv", x, w, group=channels, pads=[1] * 2 * self.rank))
         gate = self.node("Sigmoid", self.alike(self.node("GlobalAveragePool", x), channels, channels))
         return self.alike(self.node("Mul", x, gate), channels, self.pick(3, 8))
 
@@ -356,5 +374,5 @@ OPERATORS = [
     "assign",
     "sample",
     "attend",
-    *("dense_block", "cross_stage", "excite", "group_norm", "tokens") * 2,
+    *("dense_block", "cross_stage", "branches", "residual", "excite", "group_norm", "tokens") * 2,
 ]
