@@ -23,6 +23,8 @@ class Counters:
     global_load_sectors: int = 0
     """Distinct 32-byte sectors in each request of a warp, cp.async's too, and each row of a TMA box."""
     global_store_sectors: int = 0
+    global_bytes: int = 0
+    """Bytes that each thread loads from global memory or stores there, cp.async's too."""
     shared_wavefronts: int = 0
     """Passes through the 32 banks."""
     ideal_shared_wavefronts: int = 0

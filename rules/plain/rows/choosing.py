@@ -123,7 +123,9 @@ class _Ways:
         storing = walk if self._is_whole else None
         if layout.slices == 1:
             return [kernel(self._rows, self._operands, walk, storing)]
-        first, second = running.in_slices(self._rows, self._running or [], self._slice, layout.slices)
+        first, second = running.in_slices(
+            self._rows, self._running or [], self._slice, layout.slices, self._width
+        )
         (each,) = second.summed.keys() - self._rows.summed.keys()
         gathering = Walk({each: second.summed[each]}, min(IN_FLIGHT, -(-layout.slices // layout.along)), 1)
         return [
@@ -133,7 +135,7 @@ class _Ways:
 
     @functools.cached_property
     def _partial(self) -> Rows:
-        return running.in_slices(self._rows, self._running or [], self._slice, 2)[0]
+        return running.in_slices(self._rows, self._running or [], self._slice, 2, self._width)[0]
 
     @functools.cached_property
     def _can_slice(self) -> bool:

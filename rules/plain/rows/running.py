@@ -85,20 +85,29 @@ def in_one_pass(rows: Rows) -> list[Running] | None:
     return None if None in found else [each for each in found if each]
 
 
-def in_slices(rows: Rows, running: Sequence[Running], own: tirx.Var, slices: int) -> tuple[Rows, Rows]:
-    """Rows that store the results of their `own` slice, and rows that combine all of those and go on."""
+def in_slices(
+    rows: Rows, running: Sequence[Running], own: tirx.Var, slices: int, width: int
+) -> tuple[Rows, Rows]:
+    """Rows that store the results of their `own` slice, and rows that combine all of those and go on.
+
+    A row's slices lie side by side, unless a thread takes a vector of `width` rows.
+    """
+
+    def placed(piece: tirx.Expr, row: Sequence[tirx.Expr]) -> list[tirx.Expr]:
+        return [piece, *row] if width > 1 else [*row, piece]
+
     by_total, each = {x.total: x for x in running}, tirx.Var("slice", "int32")
     counts = [x for sum_ in running for x in sum_.needs if x not in rows.reductions]
     first = [*counts, *(by_total[x].about_pivot if x in by_total else x for x in rows.reductions)]
     stored = {
         x.result.source: tirx.decl_buffer(
-            [tir.like(own, slices), *x.result.source.shape], ACCUMULATOR, "slices"
+            placed(tir.like(own, slices), x.result.source.shape), ACCUMULATOR, "slices"
         )
         for x in first
     }
 
     def of_slice(load: ir.TensorLoad) -> ir.TensorLoad:
-        return tirx.BufferLoad(stored[load.source], [each, *load.indices])
+        return tirx.BufferLoad(stored[load.source], placed(each, load.indices))
 
     def term(reduction: Reduction) -> tirx.Expr:
         if (sum_ := by_total.get(reduction)) is None:
@@ -106,7 +115,9 @@ def in_slices(rows: Rows, running: Sequence[Running], own: tirx.Var, slices: int
         moved = sum_.moved(sum_.pivot - (centre := tirx.Var("centre", ACCUMULATOR)))
         return tir.substitute(tir.rewrite(moved, ir.TensorLoad, of_slice), {centre: sum_.centre})
 
-    stores = [tirx.BufferStore(stored[x.result.source], x.result, [own, *x.result.indices]) for x in first]
+    stores = [
+        tirx.BufferStore(stored[x.result.source], x.result, placed(own, x.result.indices)) for x in first
+    ]
     second = [replace(x, term=term(x)) for x in rows.reductions]
     summed = {each: tir.like(each, slices), **rows.summed}
     return replace(rows, reductions=first, stores=stores), replace(rows, summed=summed, reductions=second)

@@ -87,6 +87,7 @@ class Memory:
                     self._races.read(each)
             elif buffer.space == "global":
                 self._counters.global_load_sectors += self._sectors(offsets, mask) if counted else 0
+                self._counters.global_bytes += self._bytes(access, mask) if counted else 0
                 self._read_globally(access, buffer, offsets, mask)
             data = (
                 buffer.items(access.size).take(buffer.slots(offsets, access.size))[..., None].view(np.uint8)
@@ -102,6 +103,7 @@ class Memory:
                 self._races.write(self._touch(access, buffer, offsets, mask), asynchronous)
             elif buffer.space == "global":
                 self._counters.global_store_sectors += self._sectors(offsets, mask)
+                self._counters.global_bytes += self._bytes(access, mask)
             items = buffer.items(access.size)
             slots = self._full(buffer.slots(offsets, access.size))
             values = self._full(np.ascontiguousarray(data).view(items.dtype)[..., 0])
@@ -241,6 +243,9 @@ class Memory:
         if offsets.shape[1] == 1:  # a broadcast
             return count_warps(mask, self._blocks, self._threads)
         return count_sectors(offsets, mask) * self._blocks // len(offsets)
+
+    def _bytes(self, access: Access, mask: Mask) -> int:
+        return int(np.count_nonzero(mask)) * (self._blocks * self._threads // mask.size) * access.size
 
     def _full(self, value: Array) -> Array:
         return expand(value, self._blocks, self._threads)

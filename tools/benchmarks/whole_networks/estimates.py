@@ -1,16 +1,16 @@
 """Estimates eleven whole networks for an H100 in fp16, beside those of version 0.1.
 
-Run `tools/with-torch python tools/benchmarks/whole_networks`. Nothing here is measured.
+Run `tools/with-torch python tools/benchmarks/whole_networks/estimates.py`. Nothing here is measured.
 """
 
 import argparse
 import statistics
 import sys
 
-import architectures
 import torch
 
 import tir_conv as tc
+from racing import models
 
 BATCHES = (1, 32)
 GOALS, MOST_BETWEEN = {1: 1.6, 32: 1.4}, 0.12
@@ -32,7 +32,7 @@ RELEASE = {
 
 def estimate(name, batch):
     """The speed over the release's, and the share of the time between products."""
-    mod = tc.relax.from_torch(torch.export.export(*architectures.drawn(name, batch)))
+    mod = tc.relax.from_torch(torch.export.export(*models.drawn(name, batch)))
     told = tc.explain(mod, "nvidia/nvidia-h100", dtype="float16")
     gain = RELEASE[name][BATCHES.index(batch)] / (micros := told.seconds * 1e6)
     launches, between = sum(each.launches for _, each in told.steps), told.share_between_products
