@@ -20,8 +20,8 @@ _OTHERS = (
 )
 ARITHMETIC = {f"relax.{x}" for x in _ARITHMETIC.split()} | {f"relax.nn.{x}" for x in _OF_NETWORKS.split()}
 ELEMENTWISE = ARITHMETIC | {f"relax.{name}" for name in _OTHERS.split()}
-TRANSPOSE = "relax.permute_dims"
-MOVES = {TRANSPOSE, *(f"relax.{name}" for name in ("expand_dims", "flatten", "reshape", "squeeze"))}
+RESHAPE, TRANSPOSE = "relax.reshape", "relax.permute_dims"
+MOVES = {RESHAPE, TRANSPOSE, *(f"relax.{name}" for name in ("expand_dims", "flatten", "squeeze"))}
 LONGEST_EPILOGUE = 16  # operators, since one that reads its input twice doubles the formula
 
 

@@ -37,6 +37,8 @@ def pipeline(
     """
     target, device = targets.resolve(target)
     options = Options.checked(dtype, algorithm, allow_tf32, batch, sizes)
+    # A call of Relax cannot store to one tensor through two parameters.
+    options = replace(options, fusions=[each for each in Fusion if each is not Fusion.SHUFFLES])
     if device.texture_limits:  # `scopes` gives each call one whole tensor of its own to store
         options = replace(options, fusions=[Fusion.ROWS, Fusion.MOVES, Fusion.PROLOGUES])
 

@@ -111,6 +111,13 @@ CASES = {
         "y = Conv(c, w48)",
         1,
     ),
+    "channel_shuffle": (
+        IMAGE,
+        f"{STEM} a, b = Split<axis=1, num_outputs=2>(t) c = {WIDE}(b, k8) r = Relu(c) "
+        "d = Concat<axis=1>(a, r) e = Reshape(d, halves) f = Transpose<perm=[0, 2, 1, 3, 4]>(e) "
+        "g = Reshape(f, whole) y = Conv(g, w16)",
+        1,
+    ),
     "one_row": (
         "float[1,16,6,5] x",
         f"{STEM} p = ReduceMean<keepdims=0>(t, image) g = Gemm(p, m16) u = Unsqueeze(g, image) "
@@ -144,7 +151,7 @@ def model(inputs, nodes):
     shapes |= {"v32": 32, "scale": (16, 1, 1), "m16": (16, 16), "n16": (16, 16)}
     constants = {name: rng.normal(0, 0.2, shape).astype("f") for name, shape in shapes.items()}
     sizes = {"odd": [3, 13], "flat": [12, 16], "tokens": [2, 6, 16], "heads": [2, 6, 2, 8]}
-    sizes |= {"image": [2, 3], "rows": [-1, 16]}
+    sizes |= {"image": [2, 3], "rows": [-1, 16], "halves": [2, 2, 8, 6, 5], "whole": [2, 16, 6, 5]}
     return model_of(inputs, nodes, 21, **{k: v for k, v in (constants | sizes).items() if k in nodes})
 
 

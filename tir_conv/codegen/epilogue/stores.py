@@ -32,9 +32,16 @@ class Epilogue(NamedTuple):
         return [each for store in self.stores for each in tir.predicated_loads(store.value)]
 
     def then(self, follower: s_tir.SBlock) -> "Epilogue | None":
-        """The epilogue with that block's store too, if each point of the block reads one of its own."""
+        """The epilogue with that block's store too, if each point of the block reads one of its own.
+
+        A block that loads none of it may still declare such a read, which then says where it is stored.
+        """
         ranges, by_tensor = tir.spatial_ranges(follower), dict(zip(self.tensors, self.stores, strict=True))
         read = [load for load in tir.loads(follower.body) if load.source in by_tensor]
+        declared = (x for x in follower.reads if all(tir.is_constant(each.extent, 1) for each in x.region))
+        read = read or [
+            x.source[tuple(each.min for each in x.region)] for x in declared if x.source in by_tensor
+        ]
         views = [View.of(load.source, load.indices, ranges) for load in read]
         points = [v.point_at(by_tensor[v.tensor].indices) for v in views if v is not None and v.is_whole]
         if not read or len(points) < len(read):

@@ -28,7 +28,9 @@ class Group:
     bindings: list[Any] = field(default_factory=list)  # but for the product, and what its layer stands for
     prologue: Sequence[Any] = ()  # the bindings that make its layer's input
     kept: Sequence[Any] = ()  # earlier values of its epilogue that are stored too
-    whole: Any = None  # what it stores if its layer is several siblings, and its bindings are the first one's
+    # What it stores in place of its last value. That holds its siblings' results too, or else those `parts`.
+    whole: Any = None
+    parts: Sequence[Any] = ()  # whose channels `whole` has in turn
     means: Means | None = None
 
     @property
@@ -55,8 +57,18 @@ class Group:
 
     @property
     def results(self) -> list[Any]:
-        """All that its function stores, in the order of its parameters."""
-        return [*self.stores, *([self.means.value] if self.means else [])]
+        """All that its function stores, in the order of its parameters. Each part has one of its own."""
+        return [*self.stores, *[self.whole] * len(self.carried), *([self.means.value] if self.means else [])]
+
+    @property
+    def carried(self) -> list[Any]:
+        """The parts that it only copies."""
+        return [each for each in self.parts if not each.same_as(self._last)]
+
+    @property
+    def turns(self) -> list[int]:
+        """The place among the parts of what each of its results gets."""
+        return sorted(range(len(self.parts)), key=lambda turn: not self.parts[turn].same_as(self._last))
 
     @property
     def factors(self) -> list[Any]:
@@ -67,9 +79,9 @@ class Group:
 
     @property
     def operands(self) -> list[Any]:
-        """The stored values that its bindings take."""
+        """The stored values that it takes, but for a product's factors."""
         is_product = self.head or self.layer
-        inputs = operators.inputs_of(self.bindings)
+        inputs = dict.fromkeys([*operators.inputs_of(self.bindings), *self.carried])
         return [each for each in inputs if not (is_product and each.same_as(self.accumulators))]
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from tvm import te, tirx
+from tvm import s_tir, te, tirx
 
 from tir_conv import tir
 from tir_conv.codegen.epilogue.pooling import Pooling
@@ -55,10 +55,12 @@ class Signature:
             bindings = group.bindings[: next(i for i, each in enumerate(made) if each.same_as(value))]
             formula = operators.formula(self._graph, bindings, readers) if bindings else element
             outputs.append(self._stored(stored, formula, own.after_moves(value) if group.moves else sizes))
+        outputs += [self._stored(group.result, readers[each], sizes) for each in group.carried]
         if group.means:
             outputs.append(self._means(outputs[-1], self.storage_of(group.result), group.means, sizes))
         # The sums are dead after `where(False, …)`.
         func = normal_form.without_dead_nests(te.create_prim_func([*self._tensors, *outputs]))
+        func = _as_followers(func, len(group.carried)) if group.carried else func
         return operators.with_scopes(
             func, [*self._scopes, *(self.storage_of(x).scope for x in group.results)]
         )
@@ -103,6 +105,21 @@ class Signature:
         self._tensors.append(tensor)
         self._scopes.append(scope)
         return tensor
+
+
+def _as_followers(func: tirx.PrimFunc, count: int) -> tirx.PrimFunc:
+    """Has each of the last outputs' copies declare a read of the accumulator that it is to be stored with."""
+    by_output = {each.writes[0].source: each for each in tir.find(func.body, s_tir.SBlock) if each.writes}
+    epilogue, *copies = (by_output[each] for each in func.params[-count - 1 :])
+    sums = [each for each in epilogue.reads if each.source not in set(func.params)]
+
+    def change(block: s_tir.SBlock) -> s_tir.SBlock:
+        if not any(map(block.same_as, copies)):
+            return block
+        own = {a.var: b.var for a, b in zip(epilogue.iter_vars, block.iter_vars, strict=True)}
+        return tir.replace_block(block, reads=[*block.reads, *tir.substitute(sums, own)])
+
+    return func.with_body(tir.rewrite(func.body, s_tir.SBlock, change))
 
 
 class _Sizes(NamedTuple):

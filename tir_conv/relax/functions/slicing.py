@@ -14,6 +14,7 @@ class Slice(NamedTuple):
     axis: int
     offset: int
     whole: int  # the axis's size
+    stride: int = 1
 
 
 def within(func: tirx.PrimFunc, position: int, part: Slice) -> tirx.PrimFunc:
@@ -23,7 +24,7 @@ def within(func: tirx.PrimFunc, position: int, part: Slice) -> tirx.PrimFunc:
     new = tirx.decl_buffer(shape, old.dtype, old.name, scope=old.scope())
 
     def moved(indices: Sequence[tirx.Expr]) -> list[tirx.Expr]:
-        return [each + part.offset if axis == part.axis else each for axis, each in enumerate(indices)]
+        return [x * part.stride + part.offset if axis == part.axis else x for axis, x in enumerate(indices)]
 
     def region(given: Any) -> Any:
         if not given.source.same_as(new):

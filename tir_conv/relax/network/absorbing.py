@@ -31,7 +31,7 @@ def with_moves(
     graph: Graph, groups: Sequence[Group], kept: set[Any], device: Device, wants: Wants
 ) -> list[Group]:
     """Each epilogue goes on through the reshapes and transposes after it. `kept` values stay stored."""
-    found, readers = list(groups), _readers(groups)
+    found, readers = list(groups), readers_of(groups)
     for product in (each for each in groups if each.head and each.result not in kept):
         after, *others = readers[product.result] or [product]
         if others or after not in found or not _can_follow(graph, product, after, device):
@@ -46,7 +46,7 @@ def with_prologues(
     graph: Graph, groups: Sequence[Group], kept: set[Any], device: Device, wants: Wants
 ) -> list[Group]:
     """Each layer works out its input as it loads it, if only it reads that."""
-    found, readers = list(groups), _readers(groups)
+    found, readers = list(groups), readers_of(groups)
     for before in (each for each in groups if not each.head and each.result not in kept):
         product, *others = readers[before.result] or [before]
         if not others and _can_lead(graph, before, product, device) and wants(before.result):
@@ -59,7 +59,7 @@ def with_outputs(
     graph: Graph, groups: Sequence[Group], sliced: set[Any], device: Device, wants: Wants
 ) -> list[Group]:
     """Each epilogue also stores what is made elementwise from its result, where others need that as it is."""
-    found, readers, ready = list(groups), _readers(groups), set[Any]()
+    found, readers, ready = list(groups), readers_of(groups), set[Any]()
     for product in groups:
         longer = product
         for after in readers[product.result] if product.head else ():
@@ -76,7 +76,7 @@ def with_outputs(
 def _followed(product: Group, after: Group) -> Group:
     """Before a pixel shuffle, the filters get the order that they are stored in, so stores stay vectors."""
     layer, first = product.layer, next(filter(kinds.is_move, after.bindings))
-    if layer and layer.axes.startswith("NC") and name_of(first.value) == "relax.reshape":
+    if layer and layer.axes.startswith("NC") and name_of(first.value) == kinds.RESHAPE:
         whole, cut, result = map(shape_of, (product.result, first.var, after.result))
         is_shuffle = len(whole) == len(result) < len(cut) and tir.same(
             [whole[0], *cut[:2]], [cut[0], *result[:2]]
@@ -86,7 +86,7 @@ def _followed(product: Group, after: Group) -> Group:
     return replace(product, layer=layer, bindings=[*product.bindings, *after.bindings])
 
 
-def _readers(groups: Sequence[Group]) -> dict[Any, list[Group]]:
+def readers_of(groups: Sequence[Group]) -> dict[Any, list[Group]]:
     """A group that takes a value both as a factor and in its epilogue is there twice."""
     readers = collections.defaultdict(list)
     for group in groups:
@@ -96,7 +96,7 @@ def _readers(groups: Sequence[Group]) -> dict[Any, list[Group]]:
 
 
 def _can_follow(graph: Graph, product: Group, after: Group, device: Device) -> bool:
-    if after.head or not after.moves or not _has_open_end(product):
+    if after.head or not after.moves or not has_open_end(product):
         return False
     values = [x for each in after.bindings for x in (each.var, *values_in(each.value))]
     if not all(has_shape(x) and _follows_from(shape_of(x), shape_of(product.result)) for x in values):
@@ -112,7 +112,7 @@ def _can_follow(graph: Graph, product: Group, after: Group, device: Device) -> b
 
 def _can_branch(graph: Graph, product: Group, after: Group, ready: set[Any]) -> bool:
     """`ready` has the results of the launches before the product's."""
-    if after.head or product.moves or product.whole is not None or not _has_open_end(product):
+    if after.head or product.moves or product.whole is not None or not has_open_end(product):
         return False
     if not all(_is_formula(graph, each) for each in after.bindings) or len(product.results) == MOST_RESULTS:
         return False
@@ -137,7 +137,7 @@ def _can_lead(graph: Graph, before: Group, product: Group, device: Device) -> bo
     return has_image and is_formula and is_short and fits
 
 
-def _has_open_end(product: Group) -> bool:
+def has_open_end(product: Group) -> bool:
     """Whether its function ends with a plain store. Phases and blocks of channels have their own."""
     return not (product.layer and (product.layer.conv.transposed or product.layer.is_blocked))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tir_conv.relax.functions.group import Group
 from tir_conv.relax.graph import Graph
-from tir_conv.relax.network import absorbing, partition, pooling, siblings, storages
+from tir_conv.relax.network import absorbing, partition, pooling, shuffles, siblings, storages
 from tir_conv.relax.network.choices import Choices, Fusion
 from tir_conv.relax.network.views import Views
 
@@ -59,6 +59,7 @@ class Arranger:
         groups = partition.with_the_rest(graph, self._products, device, views.free)
         groups = absorbing.with_moves(graph, groups, outputs | sliced(), device, asks[Fusion.MOVES])
         groups = siblings.merged(graph, groups, views, outputs, device, asks[Fusion.SIBLINGS])
+        groups = shuffles.with_shuffles(groups, outputs | sliced(), device, asks[Fusion.SHUFFLES])
         # Before the prologues, so that a second output is weighed against the prologue that it replaces.
         groups = absorbing.with_outputs(graph, groups, sliced(), device, asks[Fusion.OUTPUTS])
         groups = absorbing.with_prologues(graph, groups, outputs | sliced(), device, asks[Fusion.PROLOGUES])

@@ -35,6 +35,7 @@ class Fusion(enum.Enum):
     MOVES = "a reshape or transpose in an epilogue"
     VIEWS = "a slice or concatenation as a view"
     SIBLINGS = "siblings as one layer"
+    SHUFFLES = "a channel shuffle in an epilogue"
     PROLOGUES = "a prologue"
     OUTPUTS = "a second output"
     MEANS = "a pooling's sums in an epilogue"

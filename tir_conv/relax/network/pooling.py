@@ -54,7 +54,13 @@ def with_means(
 def _window(product: Group) -> list[int] | None:
     """The largest that fills the image of a layer whose kernel could take its means."""
     layer = product.layer
-    if layer is None or product.moves or product.kept or product.prologue or dtype_of(product.result) != WIDE:
+    if (
+        layer is None
+        or product.moves
+        or len(product.results) > 1
+        or product.prologue
+        or dtype_of(product.result) != WIDE
+    ):
         return None
     conv = layer.conv
     is_depthwise = conv.groups == conv.in_channels > 1 and not conv.transposed and not conv.is_integer

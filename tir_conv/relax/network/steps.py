@@ -21,6 +21,7 @@ from tir_conv.relax.layers import dtype_of
 from tir_conv.relax.network.arrangement import Arrangement
 from tir_conv.relax.network.choices import Choices, Fusion
 from tir_conv.relax.network.partition import outputs_of
+from tir_conv.relax.network.shuffles import CHANNELS
 from tir_conv.runtime.plan import Condition
 from tir_conv.tir.evaluation import Sizes, at_sizes
 
@@ -128,6 +129,12 @@ class Builder:
         else:
             func, signature.arguments = operators.fused(self._graph, group.bindings, self.storage_of)
             func = self._narrowed(func, signature.arguments, group.result) if self._lacks_long else func
+        for position, turn in enumerate(group.turns, len(signature.arguments)):
+            axis, channels = (
+                self.storage_of(group.result).order.index(CHANNELS),
+                shape_of(group.result)[CHANNELS],
+            )
+            func = slicing.within(func, position, Slice(axis, turn, int(channels), len(group.parts)))
         for position, value in enumerate((*signature.arguments, *group.results)):
             if part := self.slice_of(value):
                 func = slicing.within(func, position, part)

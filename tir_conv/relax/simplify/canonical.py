@@ -32,7 +32,7 @@ def canonical(mod: ir.IRModule, marks_wide: bool, most_tensors: int) -> tuple[ir
     mod, messages = index_checks.with_failures(mod)
     mod, messages = index_checks.with_flag(folding.folded(mod), messages)
     joins = dict.fromkeys(rewrites.JOINS, functools.partial(rewrites.in_steps, most_parts=most_tensors - 1))
-    tokens = dict.fromkeys((*groups.ELEMENTWISE - {ASTYPE}, rewrites.RESHAPE), rewrites.on_rows)
+    tokens = dict.fromkeys((*groups.ELEMENTWISE - {ASTYPE}, groups.RESHAPE), rewrites.on_rows)
     last = _by_name({"relax.nn.batch_norm": rewrites.as_scale_and_shift, **joins, **tokens})
     return graph.rewritten(mod, last, leave=_written_by_a_launch), messages
 

@@ -13,9 +13,9 @@ from tir_conv.frontends.values import sizes
 from tir_conv.frontends.values.value import Value, known
 from tir_conv.relax import graph
 from tir_conv.relax.graph import WIDE, Change, array_of, shape_of
+from tir_conv.relax.groups import RESHAPE
 from tir_conv.relax.layers import dtype_of, name_of
 
-RESHAPE = "relax.reshape"
 JOINS = {"relax.concat": relax.op.concat, "relax.stack": relax.op.stack}
 # With a whole factor, these ways to find the nearest pixel all divide by it and round down.
 _REPEATING = {("asymmetric", "floor")} | {

@@ -286,6 +286,13 @@ class _Drawing(Network):
             self.node("Shape", x),
         )
 
+    def shuffle_unit(self, x, shape):
+        half = self.pick(3, 4, 8)
+        whole = self.alike(x, shape[1], 2 * half)
+        a, b = (self.node("Slice", whole, *map(self.ints, (at, at + half, 1))) for at in (0, half))
+        parts = [a, self.node("Relu", self.alike(b, half, half))]
+        return self.shuffle(self.node("Concat", *self.pick(parts, parts[::-1]), axis=1), shape)
+
     def regroup(self, x, _):
         """A reshape that only some sizes fill."""
         rows = self.node("Reshape", x, self.ints(0, -1, self.pick(2, 3)))
@@ -374,5 +381,6 @@ OPERATORS = [
     "assign",
     "sample",
     "attend",
-    *("dense_block", "cross_stage", "branches", "residual", "excite", "group_norm", "tokens") * 2,
+    *("dense_block", "cross_stage", "branches", "shuffle_unit", "residual", "excite", "group_norm", "tokens")
+    * 2,
 ]
