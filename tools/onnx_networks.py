@@ -46,10 +46,7 @@ def of_nodes(nodes, shape, dtype):
     net, values = Network(shape, dtype), {-1: "x"}
     for i, node in enumerate(nodes):
         y = _operator(net, node, [values[each] for each in node.inputs])
-        if node.activation:
-            bounds = [net.constant(0), net.constant(6)] if node.activation == "relu6" else []
-            y = net.node("Clip" if bounds else "Relu", y, *bounds)
-        values[i] = y
+        values[i] = y = net.node("Relu", y) if node.activation else y
     return net.model(y)
 
 
@@ -63,5 +60,5 @@ def _operator(net, node, inputs):
     given = *inputs, net.constant(node.weight), net.constant(node.bias)
     if node.op == "dense":
         return net.node("Gemm", *given, transB=1)
-    window = {"strides": [node.stride] * 2, "pads": [node.weight.shape[-1] // 2] * 4, "group": node.groups}
+    window = {"strides": [node.stride] * 2, "pads": [node.weight.shape[-1] // 2] * 4}
     return net.node("Conv", *given, **window)

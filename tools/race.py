@@ -22,6 +22,9 @@ def race(options: argparse.Namespace, kernels: Path) -> int:
     listed = manifest.read(options.folder)
     with tarfile.open(options.folder / manifest.KERNELS) as archive:
         archive.extractall(kernels, filter="data")
+    models = [] if options.models is None else [x for x in listed.models if options.models in x["name"]]
+    if options.models is not None and not models:
+        sys.exit(f"--models: the folder has no model whose name contains {options.models!r}")
     run = Run(listed, kernels, 60 * options.minutes)
     if isinstance(gpu := run.gpu, str) and not options.check_only:
         sys.exit(f"nothing can be timed: {gpu}. --check-only runs the kernels in the interpreter")
@@ -31,7 +34,10 @@ def race(options: argparse.Namespace, kernels: Path) -> int:
     )
     is_real = not isinstance(gpu, str) and not gpu.is_virtual
     sanitizer = options.sanitizer or (shutil.which("compute-sanitizer") if is_real else None)
-    run.all(report, sanitizer, is_timed=not options.check_only)
+    if models:
+        run.models(report, models)
+    else:
+        run.all(report, sanitizer, is_timed=not options.check_only)
     report.say(f"\n{report.failures} cases failed.")
     return 1 if report.failures else 0
 
@@ -40,8 +46,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=Path(__file__).parent, help="by default this file's")
     parser.add_argument("--out", type=Path, default=Path())
-    parser.add_argument(
-        "--check-only", action="store_true", help="time nothing; this needs no GPU or PyTorch"
+    only = parser.add_mutually_exclusive_group()
+    only.add_argument("--check-only", action="store_true", help="time nothing; this needs no GPU or PyTorch")
+    only.add_argument(
+        "--models",
+        nargs="?",
+        const="",
+        metavar="TEXT",
+        help="time only the whole models, or those whose names contain this",
     )
     parser.add_argument("--minutes", type=float, default=7.5, help="after which no further case is begun")
     parser.add_argument("--sanitizer", help="compute-sanitizer, where it is not on the PATH")

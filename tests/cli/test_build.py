@@ -65,8 +65,10 @@ def test_records_of_tune_serve_build(command, caplog):
     assert "the database has no record" in caplog.text
 
 
-def test_explain_takes_a_model(command):
-    status, out, _ = command("explain", "model.onnx", "--target", "sm_80", "--dtype", "fp16", "--batch", "8")
+def test_explain_takes_a_model(command, tmp_path):
+    options = "--target", "sm_80", "--dtype", "fp16", "--batch", "8", "--plot", "steps.svg"
+    status, out, _ = command("explain", "model.onnx", *options)
+    assert "of the time is between products" in (tmp_path / "steps.svg").read_text()
     assert (status, "not chosen" in out, out.endswith("at batch=8.\n")) == (0, True, True)
     assert (
         "--stride is for one layer"
@@ -82,6 +84,7 @@ def test_explain_takes_a_model(command):
         (["--out", "model.onnx"], "holds something other than a saved kernel"),
         (["--size", "h=4"], "has 'h', but the symbolic sizes are batch"),
         (["--database", "none"], "--database 'none' is not a folder"),
+        (["--plot", "steps.txt"], "--plot must end in"),
         (["--measure"], "--measure needs the target's device"),
     ],
 )

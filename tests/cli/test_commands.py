@@ -179,6 +179,7 @@ def test_devices_says_what_runs_and_what_to_install(command):
         ([*TUNE, "--key", "k", "--tracker", "host"], "tracker must be HOST:PORT"),
         ([*TUNE, "--batch", "3000000000"], "--batch must be from 1"),
         (["explain", *FLAGS], "needs --target"),
+        (["explain", *FLAGS, "--target", "sm_80", "--plot", "a.png"], "--plot draws the steps of a model"),
         (["show", *FLAGS, "--stride", "0"], "stride must be from 1"),
         (["serve", "--tracker", "127.0.0.1:1", "--key", "a b"], "key must be"),
         (["tunes"], "tunes"),

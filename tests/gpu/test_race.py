@@ -170,3 +170,34 @@ def test_whole_network_is_checked_against_pytorch(tmp_path):
     status, stages = race(tmp_path, tmp_path / "out", "--minutes", "60")
     verdict, detail = stages[2]["resnet18 whole n1 at 32"]
     assert (status, verdict, detail.partition(";")[0]) == (0, "right", "rehearsed, with no times")
+
+
+SAVE_MODEL = """
+import pathlib, sys
+from racing import contents, manifest, saving
+saver = saving.Saver("nvidia/nvidia-a100")
+case = saver.model("mobilenet_v2", 1, contents.forms(False), shrink=7)
+saver.finish(manifest.Manifest("nvidia/nvidia-a100", [], models=[case]), pathlib.Path(sys.argv[1]))
+"""
+
+
+@pytest.mark.long
+def test_model_is_saved_without_its_weights_and_checked_against_pytorch(tmp_path):
+    assert with_torch("-c", SAVE_MODEL, tmp_path).returncode == 0
+    assert (tmp_path / manifest.KERNELS).stat().st_size < 1e6, "its weights alone have 7 MB"
+    for folder in (tmp_path, STORED / "v5" / "race"):
+        status, (first, second) = race(tmp_path, tmp_path / "out", "--models", "--folder", folder)
+        forms = {name.partition(", ")[2]: verdict for name, (verdict, _) in (first | second).items()}
+        assert (status, forms) == (0, dict.fromkeys(["fused", "unfused", "cuDNN", "torch.compile"], "right"))
+
+
+def test_models_times_become_a_summary_and_a_table(tmp_path):
+    report = Report(tmp_path)
+    for model, theirs in (("a", 2e-6), ("b", 8e-6)):
+        for form, seconds in (("fused", 1e-6), ("cuDNN", theirs), ("torch.compile", None)):
+            report.add_model({"name": model, "model": model, "batch": 1}, form, Outcome("right", "", seconds))
+    report.summarise_models()
+    assert (
+        "Batch 1: fused is 4.00x as fast as cuDNN, and at worst 2.00x." in (tmp_path / "race.md").read_text()
+    )
+    assert (tmp_path / "models.csv").read_text().splitlines()[-1] == "b,1,cuDNN,8.0"

@@ -8,7 +8,7 @@ from typing import Any
 
 import tir_conv as tc
 from tir_conv import targets
-from tir_conv.cli import checking, report
+from tir_conv.cli import checking, plots, report, timeline
 from tir_conv.cli.one_layer import open_database
 from tir_conv.errors import ArgumentError
 from tir_conv.frontends import reading
@@ -28,11 +28,20 @@ _COLUMNS = ("launch", "dtype", "rule", "instruction", "time, us", "kind", "nodes
 
 
 def run(
-    model: Path, spec: str, out: Path, records: Path | None, options: Options, check: bool, measure: bool
+    model: Path,
+    spec: str,
+    out: Path,
+    records: Path | None,
+    options: Options,
+    check: bool,
+    measure: bool,
+    plot: Path | None,
 ) -> bool:
     """Whether all went well. What is wrong with the arguments is refused before the long work."""
     target, device = targets.resolve(spec)
     saving.check_destination("--out", out)
+    if plot:
+        plots.check(plot)
     if measure and (reason := backend_of(device).why_not_local(device)):
         raise ArgumentError(f"--measure needs the target's device: {reason}")
     database, source = open_database(records), checking.source_of(model) if check else None
@@ -46,16 +55,17 @@ def run(
         built.kernel.save(out)
         bar.update(task, advance=1, description="saved")
     built = _measured(built, network) if measure else built
-    notes = [*explaining.not_fused(network.declined), _contents(built.kernel, network.sizes, out)]
-    notes.append(
-        explaining.total_of([built.summaries[each.function] for each in network.steps], device, network.sizes)
-    )
+    steps = [(x.function, replace(built.summaries[x.function], nodes=x.nodes)) for x in network.steps]
+    total = explaining.total_of([summary for _, summary in steps], device, network.sizes)
+    notes = [*explaining.not_fused(network.declined), _contents(built.kernel, network.sizes, out), total]
     if measure:
         notes.append(
             f"The whole model takes {_seconds(built.kernel, network.sizes) * 1e6:,.1f} us: measured."
         )
     verdict = source.compare(tc.load(out), network) if source else None
     report.print_rows(_COLUMNS, _rows(built, network), [*notes, str(verdict)] if verdict else notes)
+    if plot:
+        timeline.draw(steps, total, plot)
     return verdict is None or verdict.has_passed
 
 

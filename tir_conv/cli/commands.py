@@ -24,6 +24,10 @@ Sizes = Annotated[
     ),
 ]
 Batch = Annotated[int, typer.Option(min=1, help="The value of a symbolic batch to choose tilings for.")]
+Timeline = Annotated[
+    Path | None,
+    typer.Option(help="Draw the time of each of a model's steps, in this .png, .svg or .pdf file."),
+]
 Database = Annotated[Path | None, typer.Option(help="A folder of tuning records, such as the --out of tune.")]
 
 
@@ -90,11 +94,11 @@ def tune(
     ] = True,
 ) -> int:
     """Tune every convolution of a model, and save the kernels. Run it again to resume."""
-    from tir_conv.cli import report, roofline, tuning
+    from tir_conv.cli import plots, report, roofline, tuning
     from tir_conv.frontends.layer_lists import spelling
 
     if plot:
-        roofline.check(plot)
+        plots.check(plot)
     layers, whole = tuning.read(model, dtype, layout, allow_tf32, is_whole=network and trials > 0)
     hints = tuning.Hints.checked(layers, batch, spelling.sizes(sizes or []), whole)
     job = tuning.Job(target, out, hints, check, {"tracker": tracker, "key": key, "timeout": timeout})
@@ -136,6 +140,7 @@ def build(
     measure: Annotated[
         bool, typer.Option("--measure", help="Time the model on this machine's device.")
     ] = False,
+    plot: Timeline = None,
 ) -> int:
     """Compile a whole model, with its weights, into one kernel."""
     from tir_conv.cli import building
@@ -145,7 +150,7 @@ def build(
     options = Options.checked(
         spelling.dtype(dtype), algorithm, allow_tf32, batch, spelling.sizes(sizes or [])
     )
-    return int(not building.run(model, target, out, database, options, check, measure))
+    return int(not building.run(model, target, out, database, options, check, measure, plot))
 
 
 def _on_one_layer(
@@ -252,6 +257,7 @@ def _on_one_layer(
     tir: Annotated[
         bool, typer.Option("--tir", help="For show only: print the scheduled TIR, not the device source.")
     ] = False,
+    plot: Timeline = None,
 ) -> None:
     from tir_conv.cli import one_layer
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import tir_conv as tc
+from tir_conv.cli import plots, timeline
 from tir_conv.errors import ArgumentError
 from tir_conv.frontends.layer_lists import spelling
 from tir_conv.tuning.explanation import as_table
@@ -17,8 +18,11 @@ def run(command: str, flags: dict[str, Any]) -> str:
     """What the command prints."""
     if command != "show" and flags["target"] is None:
         raise ArgumentError(f"{command} needs --target")
-    if (model := flags.pop("model")) is not None:
-        return _explain_model(command, model, flags)
+    model, plot = flags.pop("model"), flags.pop("plot")
+    if model is not None:
+        return _explain_model(command, model, flags, plot and Path(plot))
+    if plot:
+        raise ArgumentError("--plot draws the steps of a model, and is for explain with one")
     if lacking := [name for name in _NEEDED if flags[name] is None]:
         raise ArgumentError(f"Missing option '--{lacking[0].replace('_', '-')}'.")
     if command != "show" and flags["tir"]:
@@ -44,7 +48,7 @@ def _explain(flags: dict[str, Any]) -> str:
     )
 
 
-def _explain_model(command: str, model: Path, flags: dict[str, Any]) -> str:
+def _explain_model(command: str, model: Path, flags: dict[str, Any], plot: Path | None) -> str:
     if command != "explain":
         raise ArgumentError(f"{command} takes one layer by its flags, and only explain takes a model")
     if stray := [name for name, value in flags.items() if value and name not in _OF_A_MODEL]:
@@ -53,7 +57,12 @@ def _explain_model(command: str, model: Path, flags: dict[str, Any]) -> str:
         raise ArgumentError(f"--batch must be a number for a model, not {flags['batch']!r}")
     asked = {"dtype": spelling.dtype(flags["dtype"]), "algorithm": flags["algorithm"] or "direct"}
     asked |= {"allow_tf32": flags["allow_tf32"], "batch": int(flags["batch"]), "sizes": _sizes(flags)}
-    return str(tc.explain(model, flags["target"], open_database(flags["database"]), **asked))
+    if plot:
+        plots.check(plot)
+    told: Any = tc.explain(model, flags["target"], open_database(flags["database"]), **asked)
+    if plot:
+        timeline.draw(told.steps, told.total, plot)
+    return str(told)
 
 
 def _show(flags: dict[str, Any]) -> str:

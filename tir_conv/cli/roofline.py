@@ -1,30 +1,17 @@
 """Draws layers against what the target's memory and arithmetic allow."""
 
-import importlib.util
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from tir_conv.cli import plots
 from tir_conv.cli.text import printable
 from tir_conv.cli.tuning import Result
-from tir_conv.errors import ArgumentError
 from tir_conv.hardware.device import Device
 from tir_conv.intrinsics import catalog
 
-SUFFIXES = (".png", ".svg", ".pdf")
 MOST_LABELS = 30
-
-
-def check(path: Path) -> None:
-    """Refuses a plot that could not be drawn, before the tuning and not after it."""
-    if path.suffix.lower() not in SUFFIXES:
-        raise ArgumentError(f"--plot must end in {', '.join(SUFFIXES)}, not {path.name!r}")
-    if not path.parent.is_dir() or path.is_dir():
-        raise ArgumentError(f"--plot {str(path)!r} must be a file in a folder that exists")
-    if importlib.util.find_spec("matplotlib") is None:
-        raise ArgumentError("--plot needs the extra: pip install 'tir-conv[plot]'")
 
 
 def draw(results: Sequence[Result], device: Device, path: Path) -> None:
@@ -48,8 +35,7 @@ def draw(results: Sequence[Result], device: Device, path: Path) -> None:
     axes.set_title(device.model + ", a CPU driver" * device.is_cpu + stand_in, parse_math=False)
     axes.set(xlabel="FLOPs for each byte of the inputs and the output", ylabel="TFLOPS")
     axes.legend()
-    with warnings.catch_warnings(action="ignore"):  # of letters that the font lacks
-        figure.savefig(path, dpi=150)
+    plots.save(figure, path)
 
 
 def _peaks(layers: Sequence[Result], device: Device) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Whole networks as plain lists of nodes, which ONNX, PyTorch and ncnn can each be given.
+"""ResNets as plain lists of nodes, which ONNX and cuDNN's fused calls can each be given.
 
 Batch norms are folded in. Weights are drawn, and repeat after a few thousand, so that they pack small.
 """
@@ -20,8 +20,7 @@ class Node(NamedTuple):
     weight: np.ndarray | None = None  # OIHW, or OI
     bias: np.ndarray | None = None
     stride: int = 1
-    groups: int = 1
-    activation: str = ""  # "relu" or "relu6"
+    activation: str = ""  # or "relu"
 
 
 class _Nodes(list[Node]):
@@ -35,11 +34,9 @@ class _Nodes(list[Node]):
         self.append(node)
         return len(self) - 1
 
-    def conv(
-        self, x: int, outputs: int, kernel: int, stride: int = 1, activation: str = "", groups: int = 1
-    ) -> int:
-        weight = self._drawn(outputs, self._channels[x] // groups, kernel, kernel)
-        return self.add(Node("conv", (x,), weight, self._drawn(outputs), stride, groups, activation))
+    def conv(self, x: int, outputs: int, kernel: int, stride: int = 1, activation: str = "") -> int:
+        weight = self._drawn(outputs, self._channels[x], kernel, kernel)
+        return self.add(Node("conv", (x,), weight, self._drawn(outputs), stride, activation))
 
     def classify(self, x: int) -> list[Node]:
         weight = self._drawn(CLASSES, self._channels[x])
@@ -66,19 +63,4 @@ def resnet(depth: int) -> list[Node]:
     return net.classify(x)
 
 
-def mobilenet_v2() -> list[Node]:
-    net, channels = _Nodes(), 32
-    x = net.conv(-1, 32, 3, 2, "relu6")
-    stages = ((16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1))
-    for outputs, blocks, first_stride in stages:
-        for stride in (first_stride, *[1] * (blocks - 1)):
-            wide = channels if outputs == 16 else 6 * channels
-            y = net.conv(
-                x if wide == channels else net.conv(x, wide, 1, 1, "relu6"), wide, 3, stride, "relu6", wide
-            )
-            y = net.conv(y, outputs, 1)
-            x, channels = net.add(Node("add", (y, x))) if (stride, channels) == (1, outputs) else y, outputs
-    return net.classify(net.conv(x, 1280, 1, 1, "relu6"))
-
-
-ARCHITECTURES = {"resnet18": lambda: resnet(18), "resnet50": lambda: resnet(50), "mobilenet_v2": mobilenet_v2}
+ARCHITECTURES = {"resnet18": lambda: resnet(18), "resnet50": lambda: resnet(50)}

@@ -1,16 +1,20 @@
 """Which kernels a folder holds. A new kind of kernel gets a row here."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import layers
 import tir_conv as tc
+from tir_conv import targets
 from tir_conv.backends.cuda.device import CudaDevice
 from tir_conv.intrinsics import catalog
 from tir_conv.intrinsics import nvidia as instructions
 from tir_conv.intrinsics.instruction import Instruction
+from tir_conv.relax.building import compile_network
+from tir_conv.relax.network.choices import Fusion
+from tir_conv.relax.network.preparing import Options, prepare
 from tir_conv.rules.tiling import Tiling
 
 EPILOGUES = {"plain": {}, "bias+relu": {"bias": True, "activation": "relu"}}
@@ -58,6 +62,25 @@ def timed(match: str) -> dict[str, tc.Conv2d]:
     for name, conv in layers.memory_bound().items():
         every[f"{name} n{conv.batch} plain"] = replace(conv, weight_layout=_WEIGHTS_IN_PYTORCH[conv.layout])
     return {name: conv for name, conv in every.items() if match in name}
+
+
+def name_of_model(model: str, batch: int) -> str:
+    return f"{model} model n{batch}"
+
+
+def forms(has_each_off: bool) -> dict[str, list[Fusion]]:
+    """The fusions that each form of a model may use."""
+    lacking = {f"without {x.name.lower()}": [each for each in Fusion if each is not x] for x in Fusion}
+    return {"fused": list(Fusion), "unfused": [], **(lacking if has_each_off else {})}
+
+
+def built_with(fusions: Sequence[Fusion], mod: Any, spec: str) -> tc.Kernel:
+    """The model in fp16."""
+    (target, device), options = (
+        targets.resolve(spec),
+        Options.checked("float16", "direct", False, None, None),
+    )
+    return compile_network(prepare(mod, device, replace(options, fusions=fusions)), target, None).kernel
 
 
 def checks(device: CudaDevice) -> dict[str, Check]:

@@ -102,6 +102,13 @@ def time_network(case: Case, path: Path) -> Outcome:
     return whole_networks.compare(case, tc.load(path))
 
 
+def time_model(side: str, case: Case, *arguments: Any) -> Outcome:
+    """`side` is "ours" or "pytorch"."""
+    from racing import whole_models  # which imports PyTorch
+
+    return {"ours": whole_models.time_ours, "pytorch": whole_models.time_pytorch}[side](case, *arguments)
+
+
 def find_vulkan(probe_path: Path) -> Outcome:
     if isinstance(gpu := vulkan.find_gpu(), str):
         return Outcome("skipped", gpu)

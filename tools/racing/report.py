@@ -1,4 +1,4 @@
-"""race.md and race.csv. Both are on the disk after each result, so a run that is cut short loses nothing."""
+"""race.md and the tables of times. Each result is on the disk at once, so a run cut short loses nothing."""
 
 import csv
 import statistics
@@ -9,6 +9,7 @@ from typing import Any
 
 import tir_conv as tc
 from racing.isolation import Outcome
+from racing.manifest import Case
 
 GOALS = {1: 1.25, 32: 1.0}  # by batch
 
@@ -34,9 +35,11 @@ class Report:
     def __init__(self, folder: Path) -> None:
         self.folder, self.failures = folder, 0
         self._times: list[Times] = []
+        self._models: dict[tuple[str, int], dict[str, float]] = {}  # the seconds of each form
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "race.md").write_text("")
-        (folder / "race.csv").unlink(missing_ok=True)  # an earlier run's must not pass for this one's
+        for name in ("race.csv", "models.csv"):  # an earlier run's must not pass for this one's
+            (folder / name).unlink(missing_ok=True)
 
     def say(self, line: str) -> None:
         print(line, flush=True)
@@ -56,6 +59,28 @@ class Report:
             with (self.folder / "race.csv").open("w", newline="") as file:
                 (writer := csv.DictWriter(file, rows[0])).writeheader()
                 writer.writerows(rows)
+
+    def add_model(self, case: Case, form: str, outcome: Outcome) -> None:
+        if outcome.seconds:
+            self._models.setdefault((case["model"], case["batch"]), {})[form] = outcome.seconds
+            rows = [
+                (*key, x, f"{s * 1e6:.1f}") for key, forms in self._models.items() for x, s in forms.items()
+            ]
+            with (self.folder / "models.csv").open("w", newline="") as file:
+                csv.writer(file).writerows([("model", "batch", "form", "microseconds"), *rows])
+        timed = f"{outcome.seconds * 1e6:.1f} us, measured" if outcome.seconds else "no time"
+        self.add(f"{case['name']}, {form}", outcome._replace(detail=f"{timed}; {outcome.detail}"))
+
+    def summarise_models(self) -> None:
+        ratios: dict[tuple[int, str], list[float]] = {}
+        for (_, batch), forms in self._models.items():
+            for form in (each for each in forms if each != "fused" and "fused" in forms):
+                ratios.setdefault((batch, form), []).append(forms[form] / forms["fused"])
+        for (batch, form), each in sorted(ratios.items()):
+            mean = f"{statistics.geometric_mean(each):.2f}x as fast as {form}, and at worst {min(each):.2f}x"
+            self.say(
+                f"\nBatch {batch}: fused is {mean}. That is measured, and a geometric mean of {len(each)}."
+            )
 
     def summarise(self) -> None:
         for batch, goal in GOALS.items():

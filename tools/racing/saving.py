@@ -4,20 +4,21 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import lazy_loader
 
 import onnx_networks
 import tir_conv as tc
-from racing import manifest
+from racing import contents, manifest
 from racing.architectures import ARCHITECTURES
 from racing.contents import Check
 from racing.manifest import Case
 from tir_conv import targets
 from tir_conv.backends.cuda.compiler.nvrtc import compile_cuda
 from tir_conv.backends.cuda.program import CudaProgram
+from tir_conv.relax.network.choices import Fusion
 from tir_conv.rules.implicit_gemm.tiling import MatrixTiling
 from tir_conv.rules.problem import Problem
 from tir_conv.rules.ranking import Ranking
@@ -66,6 +67,20 @@ class Saver:
         model = onnx_networks.of_nodes(ARCHITECTURES[architecture](), shape, "float16")
         tc.relax.build(tc.relax.from_onnx(model), self._target).save(Path(self._kernels.name, key))
         return {"name": name, "architecture": architecture, "shape": shape, "kernels": {key: {}}}
+
+    def model(self, model: str, batch: int, forms: Mapping[str, Sequence[Fusion]], shrink: int = 1) -> Case:
+        import torch
+
+        from racing import drawn_weights, models
+
+        keys, kernels = self._new_keys(name := contents.name_of_model(model, batch), len(forms)), {}
+        module, inputs = models.drawn(model, batch, shrink)
+        mod = tc.relax.from_torch(torch.export.export(module, inputs))
+        for key, (form, fusions) in zip(keys, forms.items(), strict=True):
+            kernel = contents.built_with(fusions, mod, self._target)
+            recipes = drawn_weights.save_without(kernel, module, Path(self._kernels.name, key))
+            kernels[key] = {"form": form, "recipes": recipes}
+        return {"name": name, "model": model, "batch": batch, "shrink": shrink, "kernels": kernels}
 
     def probe(self, name: str, source: str) -> Case:
         binary = compile_cuda(source, arch := targets.device_of(self._target).arch)

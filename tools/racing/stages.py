@@ -22,6 +22,7 @@ class Run:
     def __init__(self, listed: Manifest, kernels: Path, seconds: float) -> None:
         self._listed, self._kernels = listed, kernels
         self._start, self._seconds, self._deadline = time.monotonic(), seconds, 0.0
+        self._longest = seconds * LONGEST_JOB
         self._worker = Worker()
         self._right: set[str] = set()  # the kernels that may be timed
         self.gpu = self._find_gpu()
@@ -36,14 +37,30 @@ class Run:
         finally:
             self._worker.close()
 
+    def models(self, report: Report, cases: Sequence[Case]) -> None:
+        """Times those in place of the four stages. Compiling takes minutes for each, so that comes last."""
+        self._deadline, self._longest = self._start + self._seconds, self._seconds
+        try:
+            report.begin("Whole models beside cuDNN")
+            for case in cases:
+                for key, kernel in case["kernels"].items():
+                    report.add_model(
+                        case, kernel["form"], self._do(jobs.time_model, "ours", case, key, self._kernels)
+                    )
+                report.add_model(case, "cuDNN", self._do(jobs.time_model, "pytorch", case, False))
+            report.begin("Beside torch.compile")
+            for case in cases:
+                report.add_model(case, "torch.compile", self._do(jobs.time_model, "pytorch", case, True))
+            report.summarise_models()
+        finally:
+            self._worker.close()
+
     def _find_gpu(self) -> cuda.Gpu | str:
         """The GPU if it runs the folder's kernels, or else why they are interpreted."""
         if isinstance(gpu := cuda.find_gpu(), str):
             return gpu
-        return (
-            gpu.why_not(tc.load(self._first_kernel([*self._listed.cases, *self._listed.networks][0])).program)
-            or gpu
-        )
+        whole = [*self._listed.cases, *self._listed.networks]
+        return (whole and gpu.why_not(tc.load(self._first_kernel(whole[0])).program)) or gpu
 
     def _against_interpreter(self) -> None:
         self._begin(1, "The interpreter against the GPU")
@@ -122,7 +139,7 @@ class Run:
         if (now := time.monotonic()) >= self._deadline:
             return Outcome("FAILED", "the stage's time ran out")
         left = self._start + self._seconds - now
-        return self._worker.run(min(self._seconds * LONGEST_JOB, left + GRACE_SECONDS), job, *arguments)
+        return self._worker.run(min(self._longest, left + GRACE_SECONDS), job, *arguments)
 
     def _first_kernel(self, case: Case) -> Path:
         return self._kernels / next(iter(case["kernels"]))

@@ -59,7 +59,7 @@ class InPyTorch:
 
     def _convolution(self, i: int, value) -> tuple:
         node = self._nodes[i]
-        window = [node.stride] * 2, [node.weight.shape[-1] // 2] * 2, [1, 1], node.groups
+        window = [node.stride] * 2, [node.weight.shape[-1] // 2] * 2, [1, 1], 1
         return value(node.inputs[0]), *self._weights[i], *window
 
 
@@ -75,7 +75,7 @@ def compare(case: Case, kernel: tc.Kernel) -> Outcome:
     x = np.random.default_rng(0).normal(size=case["shape"]).astype(np.float16)
     exact = InPyTorch(nodes, device, torch.float32)
     expected = exact(exact.convert(x))
-    if not (error := _error(torch.from_numpy(kernel(x)).to(device), expected)) <= TOLERANCE:
+    if not (error := error_of(torch.from_numpy(kernel(x)).to(device), expected)) <= TOLERANCE:
         return Outcome("FAILED", f"wrong by {error:.1e} on the {kernel.device}")
     notes = [f"{len(kernel.program.plan.launches)} launches", f"within {error:.1e} of fp32"]
     if device == "cpu":
@@ -94,7 +94,7 @@ def _times_of_pytorch(nodes: Sequence[Node], x: np.ndarray, expected: torch.Tens
         network = InPyTorch(nodes, "cuda", torch.float16, is_fused=name == "fused")
         form = functools.partial(network, network.convert(x))
         try:
-            if not _error(form(), expected) <= TOLERANCE:
+            if not error_of(form(), expected) <= TOLERANCE:
                 raise RuntimeError("it computes something else, so its time means nothing")
             times[name] = cudnn_baseline.seconds(form)
         except RuntimeError as error:
@@ -102,5 +102,5 @@ def _times_of_pytorch(nodes: Sequence[Node], x: np.ndarray, expected: torch.Tens
     return times
 
 
-def _error(found: torch.Tensor, expected: torch.Tensor) -> float:
+def error_of(found: torch.Tensor, expected: torch.Tensor) -> float:
     return float((found.float() - expected).norm() / expected.norm())

@@ -18,6 +18,16 @@ def _stages(first, table, block):
             first = width
 
 
+def resnet18():
+    def block(inputs, outputs, stride):
+        shortcut = None if inputs == outputs else normed(inputs, outputs, 1, stride, activation=nn.Identity)
+        layers = normed(inputs, outputs, 3, stride), normed(outputs, outputs, 3, activation=nn.Identity)
+        return nn.Sequential(residual(*layers, shortcut=shortcut), nn.ReLU())
+
+    blocks = _stages(64, [(64, 2, 1), (128, 2, 2), (256, 2, 2), (512, 2, 2)], block)
+    return nn.Sequential(normed(3, 64, 7, 2), nn.MaxPool2d(3, 2, 1), *blocks, *_head(512))
+
+
 def resnet50():
     def bottleneck(inputs, outputs, stride):
         inner = outputs // 4
@@ -142,7 +152,7 @@ def _on_pixels(*layers):
 class _LayerScale(nn.Module):
     def __init__(self, width):
         super().__init__()
-        self.scale = nn.Parameter(torch.rand(width, 1, 1))
+        self.scale = nn.Parameter(torch.ones(width, 1, 1))
 
     def forward(self, x):
         return self.scale * x
