@@ -11,6 +11,7 @@ from tvm.s_tir import meta_schedule as ms
 from tvm.target import Target
 
 from tir_conv import targets, tir
+from tir_conv.codegen.epilogue import pooling
 from tir_conv.errors import ArgumentError
 from tir_conv.hardware.device import Device
 from tir_conv.process.notices import say_once
@@ -103,12 +104,13 @@ class Request:
 
     @functools.cached_property
     def borrowed(self) -> Choice | None:
-        """The tiling that was best for the same product in another function."""
+        """The tiling that was best for the same product in another function, unless it would lose a pooling."""
         if self.database is None:
             return None
-        return siblings.best_choice(
-            self.database, self.problem, self.target, records.failed_choices(self.entries)
-        )
+        failed = records.failed_choices(self.entries)
+        choice = siblings.best_choice(self.database, self.problem, self.target, failed)
+        is_lost = choice and pooling.Found.within(self.mod["main"].body) and not self.problem.pools(choice)
+        return None if is_lost else choice
 
     @functools.cached_property
     def choice(self) -> Choice:

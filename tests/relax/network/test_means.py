@@ -60,3 +60,15 @@ def test_drawn_tilings_take_the_means(target, data):
     kernel = tc.compile(tc.schedule(func, target, tiling=tiling), target)
     assert len(kernel.program.plan.launches) == 1
     testing.check(func, kernel, target)
+
+
+@pytest.mark.long
+def test_tiling_of_the_layer_alone_does_not_undo_the_pooling(tmp_path):
+    alone = tc.Conv2d(
+        batch=2, height=24, width=24, in_channels=24, out_channels=24, kernel=3, padding=1, groups=24
+    )
+    tc.tune(alone, H100, trials=1, work_dir=tmp_path, measure=False)
+    with every_fusion():
+        mod = tc.relax.from_onnx(excited(height=24, width=24))
+        told = tc.explain(mod, H100, tc.open_database(tmp_path), dtype="float16")
+    assert [each.launches for name, each in told.steps if "relu_mean" in name] == [1]
