@@ -62,6 +62,7 @@ def check(func, tiling):
         ({}, TILES),
         ({"kernel": 1, "channels": 72}, f"{F16} block=128x32x64 warp=64x32 stages=2"),
         ({"prologue": "gate", "batch": te.var("n"), "kernel": 1}, TILES),
+        ({"prologue": "gate", "batch": te.var("n"), "side": te.var("h"), "kernel": 1}, TILES),
         ({"prologue": "square", "stride": 2}, f"{F16} block=128x32x16 warp=128x32"),
         ({"dtype": "bfloat16", "channels": 64}, "wgmma_m64n16k16_bf16_f32 block=64x32x16 warp=64x16"),
         ({"dtype": "float32"}, "wgmma_m64n32k8_tf32_f32 block=64x32x32 warp=64x32"),
@@ -81,7 +82,7 @@ def test_drawn_prologues_and_tilings_are_exact(data):
     choices = {
         "prologue": ["square", "preactivation", "gate"],
         "batch": [1, 3, te.var("n")],
-        "side": [4, 7, 12],
+        "side": [4, 7, 12, te.var("h")],
         "channels": [16, 24, 64, 96, 136],
         "kernel": [1, 1, 3],
         "stride": [1, 2],

@@ -55,7 +55,7 @@ def run(
         built.kernel.save(out)
         bar.update(task, advance=1, description="saved")
     built = _measured(built, network) if measure else built
-    steps = [(x.function, replace(built.summaries[x.function], nodes=x.nodes)) for x in network.steps]
+    steps = [(each.function, built.summaries[each.function]) for each in network.steps]
     total = explaining.total_of([summary for _, summary in steps], device, network.sizes)
     notes = [*explaining.not_fused(network.declined), _contents(built.kernel, network.sizes, out), total]
     if measure:

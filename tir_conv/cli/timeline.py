@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tir_conv.cli import plots
 from tir_conv.cli.text import printable
-from tir_conv.relax.graph import spelled_nodes
 from tir_conv.relax.network.scheduling import PLAIN, Summary
 
-LABELLED = 8  # of the longest steps
+LABELLED = 5  # of the longest steps of each kind
 
 
 def draw(steps: Sequence[tuple[str, Summary]], total: str, path: Path) -> None:
@@ -23,14 +23,13 @@ def draw(steps: Sequence[tuple[str, Summary]], total: str, path: Path) -> None:
     ):
         if own := [i for i, (_, summary) in enumerate(steps) if (summary.rule == PLAIN) == is_plain]:
             axes.bar([i + 1 for i in own], [micros[i] for i in own], label=label, color=colour)
-    for i in sorted(range(len(steps)), key=micros.__getitem__)[-LABELLED:]:
-        name, summary = steps[i]
-        label, at = printable(spelled_nodes(summary.nodes[:1]) or name)[-30:], (i + 1, micros[i])
-        axes.annotate(
-            label, at, (0, 3), textcoords="offset points", size=7, rotation=90, ha="center", parse_math=False
-        )
+        for i in sorted(own, key=micros.__getitem__)[-LABELLED:]:
+            style: dict[str, Any] = {"size": 7, "rotation": 90, "ha": "center", "parse_math": False}
+            axes.annotate(
+                printable(steps[i][0]), (i + 1, micros[i]), (0, 3), textcoords="offset points", **style
+            )
     axes.set_title(total.replace(". ", ".\n", 1), size=10, parse_math=False)
-    axes.set(xlabel="step", ylabel="microseconds", ylim=(0, 1.35 * max(micros)))
-    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.set(xlabel="step", ylabel="microseconds", ylim=(0, 1.5 * max(micros)))
+    axes.locator_params(axis="x", integer=True)
     figure.legend(loc="outside lower center", ncols=2)
     plots.save(figure, path)

@@ -44,6 +44,10 @@ class Graph:
             self._sources[value] = sources
         return self._derived[key]
 
+    def sources_of(self, value: Any) -> Sequence[Any]:
+        """The model's own values that it stands for."""
+        return self._sources.get(value, [value])
+
     def call(self, value: Any, *names: str) -> ir.Call | None:
         """The call that makes the value, if it is of one of those operators."""
         made = self.makers[value].value if value in self.makers else None
@@ -54,7 +58,7 @@ class Graph:
 
     def nodes(self, results: Iterable[Any], given: Iterable[Any]) -> list[str]:
         """The source's names for all that makes some values from those given, in the model's order."""
-        waiting, known = ([x for v in each for x in self._sources.get(v, [v])] for each in (results, given))
+        waiting, known = ([x for v in each for x in self.sources_of(v)] for each in (results, given))
         seen, found = set(known), []
         while waiting:
             if (value := waiting.pop()) not in seen and value in self.makers:

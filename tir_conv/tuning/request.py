@@ -104,7 +104,7 @@ class Request:
 
     @functools.cached_property
     def borrowed(self) -> Choice | None:
-        """The tiling that was best for the same product in another function, unless it would lose a pooling."""
+        """The best tiling of the same product in another function, unless it would lose a pooling."""
         if self.database is None:
             return None
         failed = records.failed_choices(self.entries)

@@ -118,6 +118,13 @@ CASES = {
         "g = Reshape(f, whole) y = Conv(g, w16)",
         1,
     ),
+    "shuffled_layers": (
+        IMAGE,
+        f"{STEM} a = {WIDE}(t, q16, v8) c = {WIDE}(a, k8) r = Relu(c) b = {WIDE}(r, k8) "
+        "d = Concat<axis=1>(a, b) e = Reshape(d, halves) f = Transpose<perm=[0, 2, 1, 3, 4]>(e) "
+        "g = Reshape(f, whole) y = Conv(g, w16)",
+        1,
+    ),
     "one_row": (
         "float[1,16,6,5] x",
         f"{STEM} p = ReduceMean<keepdims=0>(t, image) g = Gemm(p, m16) u = Unsqueeze(g, image) "
@@ -186,6 +193,28 @@ def test_siblings_are_one_layer_unless_their_window_or_activation_differs():
     told = tc.explain(tc.relax.from_onnx(model(IMAGE, nodes)), H100, dtype="float16")
     named = ({"left", "right", "narrow", "bare"}.intersection(each.nodes) for _, each in told.steps)
     assert sorted(map(sorted, filter(None, named))) == [["bare"], ["left", "right"], ["narrow"]]
+
+
+@pytest.mark.long
+def test_gate_with_symbolic_sizes_is_applied_to_the_tile_of_the_image(eager):
+    nodes = "t = Conv(x, w) p = GlobalAveragePool(t) g = Conv(p, v) m = Mul(t, g) y = Conv(m, v)"
+    shapes, rng = {"w": (64, 16, 1, 1), "v": (64, 64, 1, 1)}, np.random.default_rng(0)
+    source = model_of(
+        "float[n,16,h,w_] x", nodes, **{k: rng.normal(0, 0.2, s).astype("f") for k, s in shapes.items()}
+    )
+    told = tc.explain(tc.relax.from_onnx(source), H100, dtype="float16")
+    assert "where the consumers apply its prologue" in str(told)
+    (x,) = drawn_inputs(source, n=2)
+    assert relative_error(built(source, H100, dtype="float16")(x), run(source, x)) < 3e-3
+
+
+def test_siblings_that_a_half_precision_model_has_in_fp32_stay_so(eager):
+    nodes = """a = Conv(x, w) b = Conv(x, v) c = Cast<to=1>(a) d = Cast<to=1>(b) p = Mul(c, c) q = Mul(d, d)
+        r = ReduceSum(p) s = ReduceMean(q) z = Div(r, s) y = Cast<to=10>(z)"""
+    source = model_of(
+        "float16[1,8,2,2] x", nodes, w=np.ones((8, 8, 1, 1), "e"), v=np.full((8, 8, 1, 1), 2, "e")
+    )
+    assert built(source, H100)(np.full((1, 8, 2, 2), 400, "e")).item() == 8
 
 
 def test_fusion_that_does_not_pay_is_declined_with_its_times():

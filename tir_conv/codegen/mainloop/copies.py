@@ -12,7 +12,7 @@ from tir_conv.codegen.mainloop import addresses
 from tir_conv.codegen.mainloop.base import AsyncCopy, Operand
 from tir_conv.codegen.mainloop.buffers import StageBuffers
 from tir_conv.tir import annotations
-from tir_conv.tir.evaluation import at_sizes
+from tir_conv.tir.evaluation import evaluate
 
 
 def is_copy(statement: tirx.Stmt) -> bool:
@@ -35,9 +35,9 @@ def tensor_of(copy: Any) -> tirx.Buffer | None:
 
 
 def bulk(tensor: tirx.Buffer) -> int:
-    """Its elements when every symbolic size is large."""
-    sizes = dict.fromkeys((each.name for each in tir.find(tensor.shape, tirx.Var)), 1024)
-    return math.prod(at_sizes(each, sizes) for each in tensor.shape)
+    """Its elements when every symbolic size is large. Those of a flat tensor then overflow its own type."""
+    sizes: dict[tirx.Var, Any] = dict.fromkeys(tir.find(tensor.shape, tirx.Var), 1024)
+    return math.prod(int(evaluate(each, sizes)) for each in tensor.shape)
 
 
 def is_plain(copy: tirx.For) -> bool:

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from tir_conv.relax.functions.group import Group
 from tir_conv.relax.functions.layer import with_runs_of_filters
 from tir_conv.relax.graph import ASTYPE, WIDE, Graph, has_shape, shape_of, values_in
 from tir_conv.relax.layers import dtype_of, name_of
+from tir_conv.relax.network.choices import Wants
 from tir_conv.relax.network.partition import keeps_meaning_in_te
 from tir_conv.rules.fusion.epilogue import MOST_STORES
 
@@ -24,15 +25,13 @@ _NAMES = "add astype clip maximum minimum multiply subtract nn.leakyrelu nn.relu
 _CHEAP = {f"relax.{each}" for each in _NAMES.split()}
 MOST_RESULTS = MOST_STORES - 1  # the rules count the accumulators as a store too
 
-Wants = Callable[[Any], bool]  # is given the value that would no longer have a launch of its own
-
 
 def with_moves(
-    graph: Graph, groups: Sequence[Group], kept: set[Any], device: Device, wants: Wants
+    graph: Graph, groups: Sequence[Group], needed: set[Any], device: Device, wants: Wants
 ) -> list[Group]:
-    """Each epilogue goes on through the reshapes and transposes after it. `kept` values stay stored."""
+    """Each epilogue goes on through the reshapes and transposes after it. `needed` values stay stored."""
     found, readers = list(groups), readers_of(groups)
-    for product in (each for each in groups if each.head and each.result not in kept):
+    for product in (each for each in groups if each.head and each.result not in needed):
         after, *others = readers[product.result] or [product]
         if others or after not in found or not _can_follow(graph, product, after, device):
             continue
@@ -43,11 +42,11 @@ def with_moves(
 
 
 def with_prologues(
-    graph: Graph, groups: Sequence[Group], kept: set[Any], device: Device, wants: Wants
+    graph: Graph, groups: Sequence[Group], needed: set[Any], device: Device, wants: Wants
 ) -> list[Group]:
     """Each layer works out its input as it loads it, if only it reads that."""
     found, readers = list(groups), readers_of(groups)
-    for before in (each for each in groups if not each.head and each.result not in kept):
+    for before in (each for each in groups if not each.head and each.result not in needed):
         product, *others = readers[before.result] or [before]
         if not others and _can_lead(graph, before, product, device) and wants(before.result):
             found[found.index(product)] = replace(product, prologue=before.bindings)

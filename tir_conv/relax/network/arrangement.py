@@ -11,7 +11,7 @@ from tir_conv.relax.network import absorbing, partition, pooling, shuffles, sibl
 from tir_conv.relax.network.choices import Choices, Fusion
 from tir_conv.relax.network.views import Views
 
-Wants = Callable[[Fusion, Any], bool]  # is given the value that would no longer have a launch of its own
+Policy = Callable[[Fusion, Any], bool]  # the `Wants` of every kind
 
 
 @dataclass(frozen=True)
@@ -25,17 +25,23 @@ class Arranger:
     def __init__(self, graph: Graph, choices: Choices) -> None:
         self._graph, self._form, self._device = graph, choices.form, choices.form.device
         self._products = partition.products(graph, choices.with_prologue, self._device)
-        self._stored = {each.result for each in partition.with_the_rest(graph, self._products, self._device)}
+        unfused = partition.with_the_rest(graph, self._products, self._device)
+        self._stored = {each.result for each in unfused}
+        self._shuffled = shuffles.by_concatenation(unfused, self._device)
 
-    def arranged(self, wants: Wants) -> Arrangement:
+    def arranged(self, wants: Policy) -> Arrangement:
         """With the wanted fusions, but for those whose slices would have to be stored differently."""
         refused: set[tuple[Fusion, Any]] = set()
 
         def may(fusion: Fusion, value: Any) -> bool:
             return (fusion, value) not in refused and wants(fusion, value)
 
+        def may_view(value: Any) -> bool:
+            is_shuffled = value in self._shuffled and may(Fusion.SHUFFLES, self._shuffled[value])
+            return not is_shuffled and may(Fusion.VIEWS, value)
+
         while True:
-            views = Views.of(self._graph, self._stored, functools.partial(may, Fusion.VIEWS))
+            views = Views.of(self._graph, self._stored, may_view)
             groups = self._groups(views, may)
             chosen, unshared = dict(storages.needed(self._graph, groups, self._form)), []
             for whole, family in views.families().items():
@@ -49,7 +55,7 @@ class Arranger:
                 return Arrangement(groups, storages.with_the_rest(chosen, groups, self._form), views)
             refused.update(unshared)
 
-    def _groups(self, views: Views, wants: Wants) -> list[Group]:
+    def _groups(self, views: Views, wants: Policy) -> list[Group]:
         graph, device, outputs = self._graph, self._device, set(partition.outputs_of(self._graph))
         asks = {each: functools.partial(wants, each) for each in Fusion}
 

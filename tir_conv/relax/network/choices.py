@@ -3,7 +3,7 @@
 import contextlib
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +39,10 @@ class Fusion(enum.Enum):
     PROLOGUES = "a prologue"
     OUTPUTS = "a second output"
     MEANS = "a pooling's sums in an epilogue"
+
+
+# Whether to use one kind of fusion, given the value that would then no longer have a launch of its own.
+Wants = Callable[[Any], bool]
 
 
 @dataclass(frozen=True)

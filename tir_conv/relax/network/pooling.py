@@ -1,6 +1,6 @@
 """Has a depthwise layer's launch take the means that a global pooling after it needs, as in an excitation."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from tir_conv.hardware.device import Device
 from tir_conv.relax.functions.group import Group, Means
 from tir_conv.relax.graph import WIDE, Graph, shape_of
 from tir_conv.relax.layers import dtype_of, name_of
+from tir_conv.relax.network.choices import Wants
 
 SIDES = range(20, 3, -1)  # of a window. One block of the layer's kernel takes the whole of one.
 
@@ -20,7 +21,7 @@ def with_means(
     groups: Sequence[Group],
     sliced: Container[Any],
     device: Device,
-    wants: Callable[[Any], bool],
+    wants: Wants,
 ) -> list[Group]:
     """Where an image has several windows, the pooling stays, and reads their means in place of the image."""
     found = list(groups)

@@ -1,6 +1,6 @@
 """Has the layer that makes one part of a shuffled concatenation store all of it, as in a ShuffleNet."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,18 +13,19 @@ from tir_conv.relax.graph import WIDE, shape_of, values_in
 from tir_conv.relax.groups import RESHAPE, TRANSPOSE
 from tir_conv.relax.layers import dtype_of, name_of
 from tir_conv.relax.network import absorbing
+from tir_conv.relax.network.choices import Wants
 from tir_conv.relax.network.views import CONCAT
 
 CHANNELS = 1  # the axis
 
 
 def with_shuffles(
-    groups: Sequence[Group], kept: Container[Any], device: Device, wants: Callable[[Any], bool]
+    groups: Sequence[Group], needed: Container[Any], device: Device, wants: Wants
 ) -> list[Group]:
-    """Each accumulator takes the other parts' elements at its place along. `kept` values stay stored."""
+    """Each accumulator takes the other parts' elements at its place along. `needed` values stay stored."""
     found, readers = list(groups), absorbing.readers_of(groups)
     for product in groups if device.texture_limits is None else ():
-        if not _is_plain_layer(product) or product.result in kept or len(readers[product.result]) != 1:
+        if not _is_plain_layer(product) or product.result in needed or len(readers[product.result]) != 1:
             continue
         (after,) = readers[product.result]
         parts = _parts(after) if after in found else []
@@ -35,6 +36,12 @@ def with_shuffles(
             found[found.index(after)] = shuffling
             found.remove(product)
     return found
+
+
+def by_concatenation(groups: Sequence[Group], device: Device) -> dict[Any, Any]:
+    """The result of each shuffle that a layer could take, unless its concatenation became a view."""
+    taken = {each.result for each in with_shuffles(groups, (), device, lambda _: True) if each.parts}
+    return {each.bindings[0].var: each.result for each in groups if each.result in taken}
 
 
 def _is_plain_layer(group: Group) -> bool:

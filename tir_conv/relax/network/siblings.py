@@ -1,7 +1,7 @@
 """Makes layers of one input, with the same window and the same activation, one layer with more filters."""
 
 import collections
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from tir_conv.relax.functions.group import Group
 from tir_conv.relax.functions.layer import Layer
 from tir_conv.relax.graph import WIDE, Graph, shape_of
 from tir_conv.relax.layers import dtype_of
+from tir_conv.relax.network.choices import Wants
 from tir_conv.relax.network.views import Views
 
 
@@ -24,7 +25,7 @@ def merged(
     views: Views,
     outputs: Container[Any],
     device: Device,
-    wants: Callable[[Any], bool],
+    wants: Wants,
 ) -> list[Group]:
     """The groups with each set of siblings as one. Their results become slices of its own, in `views`."""
     found, by_input = list(groups), collections.defaultdict(list)

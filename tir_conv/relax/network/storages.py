@@ -27,9 +27,10 @@ def needed(graph: Graph, groups: Sequence[Group], form: Form) -> Storages:
     chosen = _of_layers(graph, groups, form)
     factors = {each for group in groups for each in group.factors}
     if form.precision in HALVES:
-        kept = wide.coordinates(graph, {each.accumulators for each in groups if each.head})
-        kept |= {x for each in groups for x in each.results if form.keeps_wide and wide.is_marked(graph, x)}
-        chosen |= {each: Storage.plain(WIDE, each.ty.ndim) for each in kept - factors if has_shape(each)}
+        stored = (x for group in groups for each in group.results for x in graph.sources_of(each))
+        exact = wide.coordinates(graph, {each.accumulators for each in groups if each.head})
+        exact |= {each for each in stored if form.keeps_wide and wide.is_marked(graph, each)}
+        chosen |= {each: Storage.plain(WIDE, each.ty.ndim) for each in exact - factors if has_shape(each)}
     for value in (each for group in groups if not group.layer for each in group.factors):
         chosen[value] = _as_matrices(graph, value, form.precision)
     for group in groups:

@@ -1,7 +1,7 @@
 """Slices and concatenations that take no launch, since their tensors lie within one another."""
 
 import itertools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from tvm import ir, relax, s_tir, sym, tirx
 from tir_conv import tir
 from tir_conv.relax.graph import CALL_TIR, WIDE, Graph, has_shape, shape_of, values_in
 from tir_conv.relax.layers import dtype_of, name_of
+from tir_conv.relax.network.choices import Wants
 from tir_conv.rules.fusion import nests
 
 CONCAT = "relax.concat"
@@ -22,9 +23,6 @@ class Place(NamedTuple):
     axis: int
     offset: int
 
-    def within(self, outer: "Place | None") -> "Place":
-        return self if outer is None else outer._replace(offset=outer.offset + self.offset)
-
 
 @dataclass
 class Views:
@@ -36,7 +34,7 @@ class Views:
     _axes: dict[Any, int] = field(default_factory=dict)  # that each member of a family is cut along
 
     @staticmethod
-    def of(graph: Graph, stored: Collection[Any], wants: Callable[[Any], bool]) -> "Views":
+    def of(graph: Graph, stored: Collection[Any], wants: Wants) -> "Views":
         """Those that are wanted and possible. `stored` has the values that are stored without any."""
         views = Views(graph)
         joins = [each for each in graph.bindings if _is_join(graph, each, stored) and wants(each.var)]
@@ -61,7 +59,9 @@ class Views:
     def place_of(self, value: Any) -> Place | None:
         """Its place in the tensor that is allocated, unless it is one itself."""
         place = self._places.get(value)
-        return place and place.within(self.place_of(place.whole))
+        while place and (outer := self._places.get(place.whole)):
+            place = outer._replace(offset=outer.offset + place.offset)
+        return place
 
     def whole_of(self, value: Any) -> Any:
         return place.whole if (place := self.place_of(value)) else value
