@@ -11,7 +11,7 @@ from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import tir
-from tir_conv.codegen.epilogue import pooling
+from tir_conv.codegen.halo import pooling
 from tir_conv.errors import TVM_ERRORS, Error, ScheduleError, cause_of
 from tir_conv.hardware.device import Device
 from tir_conv.process.notices import say_once

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from tir_conv.codegen.epilogue import pooling
+from tir_conv.codegen.halo import pooling
 from tir_conv.codegen.halo.sliding import Sliding
 from tir_conv.codegen.halo.stencil import TILED, Axis
 from tir_conv.hardware.device import SECTOR_BYTES, STATIC_SHARED_BYTES

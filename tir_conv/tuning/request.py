@@ -11,7 +11,7 @@ from tvm.s_tir import meta_schedule as ms
 from tvm.target import Target
 
 from tir_conv import targets, tir
-from tir_conv.codegen.epilogue import pooling
+from tir_conv.codegen.halo import pooling
 from tir_conv.errors import ArgumentError
 from tir_conv.hardware.device import Device
 from tir_conv.process.notices import say_once

@@ -10,7 +10,7 @@ from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import tir
 from tir_conv.codegen import fingerprints, notes
-from tir_conv.codegen.epilogue import pooling
+from tir_conv.codegen.halo import pooling
 from tir_conv.codegen.halo.boxes import Source, SymbolicSize
 from tir_conv.codegen.halo.design import Block, Design
 from tir_conv.codegen.halo.matrices import Matrices

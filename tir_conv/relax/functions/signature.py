@@ -9,7 +9,7 @@ import numpy as np
 from tvm import s_tir, te, tirx
 
 from tir_conv import tir
-from tir_conv.codegen.epilogue.pooling import Pooling
+from tir_conv.codegen.halo.pooling import Pooling
 from tir_conv.hardware.textures import BUFFER
 from tir_conv.relax import groups
 from tir_conv.relax.functions import operators

@@ -8,7 +8,7 @@ from tvm.s_tir import meta_schedule as ms
 from tvm.target import Target
 
 from tir_conv import targets, tir
-from tir_conv.codegen.epilogue import pooling
+from tir_conv.codegen.halo import pooling
 from tir_conv.errors import ScheduleError
 from tir_conv.hardware.device import Device
 from tir_conv.hardware.dtypes import size_of
