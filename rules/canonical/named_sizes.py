@@ -4,6 +4,7 @@ TVM fuses loops over `n`, `p` and `q`, but not over `n`, `h - 2` and `w - 2`: it
 then no longer sees that one extent divides another.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -48,6 +49,7 @@ class NamedSizes:
     def _in_function(self, func: tirx.PrimFunc) -> tirx.PrimFunc:
         tensors = {each: self._tensor(each) for each in tir.all_tensors(func)}
         func = tir.rewrite(tir.substitute(func, tensors), (tirx.For, s_tir.SBlock), self._in_statement)
+        func = tir.rewrite(func, s_tir.SBlock, functools.partial(_with_whole_reads, set(func.params)))
         # A parameter's shape defines a variable, and tells TVM that it is not negative.
         holders = [tirx.decl_buffer((tir.like(var, 1), var), "int32", var.name) for var in self._formulas]
         func = tir.with_parameters(func, [*func.params, *holders])
@@ -85,6 +87,25 @@ class NamedSizes:
                 return var
         self._formulas[var := tirx.Var(f"size {len(self._formulas)}", formula.ty)] = formula
         return var
+
+
+def _with_whole_reads(params: set[tirx.Var], block: s_tir.SBlock) -> s_tir.SBlock:
+    """Has a block declare all of each workspace that it reads under a condition, as a padding does.
+
+    TVM must see that what is read has been written, and cannot hold a named size against another.
+    """
+    if not isinstance(block.body, tirx.BufferStore):
+        return block
+    guarded = {
+        load.source for load, predicates in tir.predicated_loads(block.body.value) if predicates
+    } - params
+
+    def whole(tensor: tirx.Buffer) -> tirx.BufferRegion:
+        return tirx.BufferRegion(tensor, [ir.Range(tir.like(size, 0), size) for size in tensor.shape])
+
+    return tir.replace_block(
+        block, reads=[whole(x.source) if x.source in guarded else x for x in block.reads]
+    )
 
 
 def _without_fingerprint(block: s_tir.SBlock) -> s_tir.SBlock:

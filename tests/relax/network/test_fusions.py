@@ -125,6 +125,11 @@ CASES = {
         "g = Reshape(f, whole) y = Conv(g, w16)",
         1,
     ),
+    "upsampled_transposed": (
+        "float[n,16,h,5] x",
+        f"{STEM} u = Resize(t, , longer) y = ConvTranspose(u, k16)",
+        2,
+    ),
     "one_row": (
         "float[1,16,6,5] x",
         f"{STEM} p = ReduceMean<keepdims=0>(t, image) g = Gemm(p, m16) u = Unsqueeze(g, image) "
@@ -158,7 +163,13 @@ def model(inputs, nodes):
     shapes |= {"v32": 32, "scale": (16, 1, 1), "m16": (16, 16), "n16": (16, 16)}
     constants = {name: rng.normal(0, 0.2, shape).astype("f") for name, shape in shapes.items()}
     sizes = {"odd": [3, 13], "flat": [12, 16], "tokens": [2, 6, 16], "heads": [2, 6, 2, 8]}
-    sizes |= {"image": [2, 3], "rows": [-1, 16], "halves": [2, 2, 8, 6, 5], "whole": [2, 16, 6, 5]}
+    sizes |= {
+        "image": [2, 3],
+        "rows": [-1, 16],
+        "longer": [1.0, 1.0, 4.0, 1.0],
+        "halves": [2, 2, 8, 6, 5],
+        "whole": [2, 16, 6, 5],
+    }
     return model_of(inputs, nodes, 21, **{k: v for k, v in (constants | sizes).items() if k in nodes})
 
 
