@@ -41,7 +41,7 @@ def compare(name, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of {', '.join(models.MODELS)}")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=21)
     options, device = parser.parse_args(), targets.device_of("vulkan")
     if unknown := set(options.names) - set(models.MODELS):
         parser.error(f"there is no model {min(unknown)!r}")
