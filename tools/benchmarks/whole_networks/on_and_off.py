@@ -27,8 +27,10 @@ def compare(name, rounds):
     model, inputs = models.drawn(name, 1, SHRINK.get(name, 1))
     mod, arrays = tc.relax.from_torch(torch.export.export(model, inputs)), [each.numpy() for each in inputs]
     kernels = [contents.built_with(each, mod, "vulkan") for each in contents.forms(False).values()]
-    if (error := max(relative_error(each(*arrays), model(*inputs).numpy()) for each in kernels)) > TOLERANCE:
-        sys.exit(f"{name} is wrong by {error:.1e}")
+    expected = model(*inputs).numpy()
+    errors = [relative_error(each(*arrays), expected) for each in kernels]
+    if not all(each <= TOLERANCE for each in errors):
+        sys.exit(f"{name} is wrong: its relative errors, fused and unfused, are {errors}")
     calls = [functools.partial(each, *arrays) for each in kernels]
     times = [[timeit.timeit(call, number=1) for call in calls] for _ in range(rounds)]
     gain = statistics.median(unfused / fused for fused, unfused in times)
