@@ -21,13 +21,14 @@ Knobs = Mapping[str, ExprRV]  # a tiling's knobs as the trace's decisions, which
 
 @dataclass(frozen=True)
 class Site:
-    """An annotated block on a device, as the analysis found it."""
+    """An annotated block on a device, as the analysis found it, or a chain of them."""
 
     func: tirx.PrimFunc
     gemm: Gemm
     accesses: Accesses
     device: Device
     max_extra_flops: float  # the caller's limit on the work that padding may add
+    layers: Sequence["Site"] = ()  # of a chain, whose `accesses` are the last one's
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Rule(ABC, Generic[T]):
     """
 
     name: ClassVar[str]
+    takes_chains: ClassVar[bool] = False  # and no single convolution
 
     def __init__(self, site: Site) -> None:
         self.site, self.gemm, self.device = site, site.gemm, site.device

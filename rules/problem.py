@@ -1,9 +1,11 @@
 """`Problem`: a function's convolutions on one device, and scheduling it with a tiling for each."""
 
 import contextlib
+import functools
+import itertools
 import sys
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from tvm import ir, s_tir
@@ -16,19 +18,22 @@ from tir_conv.errors import TVM_ERRORS, Error, ScheduleError, cause_of
 from tir_conv.hardware.device import Device
 from tir_conv.process.notices import say_once
 from tir_conv.rules import plain, winograd
-from tir_conv.rules.analysis.block import analyse
-from tir_conv.rules.base import Declined, Site
+from tir_conv.rules.base import Declined
 from tir_conv.rules.canonical import as_written, normal_form
 from tir_conv.rules.canonical.named_sizes import NamedSizes
+from tir_conv.rules.examining import examine, why_no_chain
 from tir_conv.rules.ranking import Ranking
-from tir_conv.rules.tiling import Tiling
+from tir_conv.rules.tiling import Tiling, layers_of
 from tir_conv.tir import annotations
 from tir_conv.tir.evaluation import Sizes
 
 DEFAULT_MAX_EXTRA_FLOPS = 2.0
 SEPARATOR = "; "  # between the tilings of a choice, in its text
 
-Choice = tuple[Tiling, ...]  # one tiling for each convolution of a function
+Choice = tuple[
+    Tiling, ...
+]  # in order, a tiling for each convolution of a function, or for each chain of them
+Form = Sequence[Ranking]  # likewise, what those tilings are for
 
 
 class Problem:
@@ -42,16 +47,56 @@ class Problem:
         sizes: Sizes | None = None,
     ) -> None:
         self.mod, self.device, self.sizes = mod, device, sizes or {}
-        self.convolutions: list[Ranking] = []
         with readable_errors():
             self._named = NamedSizes(mod)
             (sch, blocks), sizes = _start(self._named.mod), self._named.values(sizes or {})
             self.transforms = [winograd.describe(sch, block, sizes) for block in winograd.find(sch)]
-            for block in blocks:
-                conv = examine(sch, block, device, max_extra_flops, sizes)
-                self.convolutions.append(conv)
-                if block is not blocks[-1]:  # what this one fuses decides what the next one reads
-                    conv.apply(sch, block, conv.offer(conv.leader).tilings[0])
+            self.convolutions, self.chains = examine(sch, blocks, device, max_extra_flops, sizes)
+
+    @functools.cached_property
+    def plainest_form(self) -> Form:
+        """A kernel for each convolution, but where the function asks for a chain."""
+        if annotations.AS_CHAIN in self.mod["main"].attrs:
+            return [self.chain_at(0, len(self.convolutions))]
+        return self.form_with([run for run, each in self.chains.items() if each.is_pinned])
+
+    @functools.cached_property
+    def optional_chains(self) -> list[range]:
+        """Those that have a tiling, and of whose convolutions the function asks nothing."""
+        free = {each for each in self.plainest_form if each.layers == 1 and not each.is_pinned}
+        runs = (run for run in self.chains if free.issuperset(self.convolutions[i] for i in run))
+        return [run for run in runs if self.chains[run].has_tilings]
+
+    @property
+    def forms(self) -> list[Form]:
+        """The plainest, and one for each chain that it may have too."""
+        pinned = [run for run, each in self.chains.items() if each.is_pinned]
+        return [self.plainest_form, *(self.form_with([*pinned, run]) for run in self.optional_chains)]
+
+    def form_with(self, runs: Collection[range]) -> Form:
+        """The one with those chains."""
+        by_start, form, at = {run.start: self.chains[run] for run in runs}, [], 0
+        while at < len(self.convolutions):
+            form.append(by_start.get(at, self.convolutions[at]))
+            at += form[-1].layers
+        return form
+
+    def chain_at(self, start: int, layers: int) -> Ranking:
+        """That many convolutions as one. A `ScheduleError` says so if they are no chain."""
+        if layers == 1:
+            return self.convolutions[start]
+        if (found := self.chains.get(range(start, start + layers))) is None:
+            raise ScheduleError(why_no_chain(self.convolutions[start].name, layers))
+        return found
+
+    def kernels(self, choice: Sequence[Tiling]) -> list[tuple[Ranking, Tiling]]:
+        """Each tiling with what it is for."""
+        starts = itertools.accumulate((each.layers for each in choice), initial=0)
+        return [(self.chain_at(at, each.layers), each) for at, each in zip(starts, choice, strict=False)]
+
+    def is_whole(self, choice: Sequence[Tiling]) -> bool:
+        """Whether it is for just as many convolutions as the function has."""
+        return layers_of(choice) == len(self.convolutions)
 
     def schedule(self, tilings: Sequence[Tiling], attrs: Mapping[str, Any] | None = None) -> Schedule:
         """The whole function scheduled, in a module that also has those attributes."""
@@ -71,15 +116,13 @@ class Problem:
             return [plain.why_remaining(sch, block) for block in alone]
 
     def pools(self, tilings: Sequence[Tiling]) -> bool:
-        return any(
-            conv.rule_of(each).pools(each) for conv, each in zip(self.convolutions, tilings, strict=False)
-        )
+        return any(conv.rule_of(each).pools(each) for conv, each in self.kernels(tilings))
 
     def report_padding(self) -> None:
         """Says so when the caller's function or limit, and not the hardware, idles the matrix units."""
         for declined in self._untiled():
             say_once(f"a convolution is not tiled, and so is slow: {declined}")
-        for conv in self.convolutions:
+        for conv in self.plainest_form:
             if conv.rules[conv.leader].report(conv.offer(conv.leader).tilings[0]).instruction:
                 continue
             passed_over = list(conv.rules)[: list(conv.rules).index(conv.leader)]
@@ -102,24 +145,12 @@ class Problem:
 
     def _with_kernels(self, mod: ir.IRModule, tilings: Sequence[Tiling]) -> Schedule:
         sch, blocks = _start(mod)
-        for block, conv, tiling in zip(blocks, self.convolutions, tilings, strict=True):
-            conv.apply(sch, block, tiling)
+        for conv, tiling in self.kernels(tilings):
+            conv.apply(sch, blocks[0], tiling)
+            blocks = blocks[tiling.layers :]
         for block in winograd.find(sch) if self.transforms else ():
             winograd.apply(sch, block, self.device.threads_per_block)
         return sch
-
-
-def examine(
-    sch: Schedule, block: SBlockRV, device: Device, max_extra_flops: float, sizes: Sizes | None = None
-) -> Ranking:
-    """The ranking for one annotated block. The schedule is left as it is."""
-    gemm, accesses = analyse(sch, block, sizes)
-    for access in (gemm.output, *gemm.operands.values()):
-        if reason := device.why_no_dtype(access.dtype):
-            raise ScheduleError(reason)
-    found, site = sch.get(block), Site(sch.mod[sch.func_working_on], gemm, accesses, device, max_extra_flops)
-    pinned = found.annotations.get(annotations.TILING)
-    return Ranking(found.name_hint, site, None if pinned is None else str(pinned))
 
 
 def text_of(choice: Sequence[Tiling]) -> str:
@@ -151,8 +182,7 @@ def _place_in_extension(error: BaseException) -> str:
 def _start(mod: ir.IRModule) -> tuple[Schedule, list[SBlockRV]]:
     """A new schedule, and its annotated blocks."""
     sch = Schedule(mod)
-    found = sch.get_child_blocks(sch.get_sblock("root"))
-    blocks = [block for block in found if normal_form.is_annotated(sch.get(block))]
+    blocks = normal_form.convolutions_in(sch)
     if not normal_form.is_ours(mod["main"]):
         raise ScheduleError(
             'func has no block with schedule_rule="tir_conv"; tir_conv.annotate(func) adds it'

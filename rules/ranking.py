@@ -32,16 +32,19 @@ class Offer(NamedTuple):
 
 
 class Ranking:
-    """One annotated block, and the rules that compete for it. A rule's tilings are listed when first needed.
+    """One annotated block or one chain of them, and the rules that compete for it.
 
-    `pinned` is the text of a tiling that the block asks for, which leaves only that one.
+    A rule's tilings are listed when first needed. `pinned` is the text of a tiling that the block asks for,
+    which leaves only that one.
     """
 
     def __init__(self, name: str, site: Site, pinned: str | None = None) -> None:
         self.name, self.gemm, self.device = name, site.gemm, site.device
-        self.rules: Mapping[str, Rule] = {rule.name: rule(site) for rule in catalog.rules_for(site.device)}
-        footprints = (site.accesses.output, *site.accesses.operands.values())
-        touched = {load.source for each in footprints for load, _ in each.accesses}
+        kinds = [each for each in catalog.rules_for(site.device) if each.takes_chains == bool(site.layers)]
+        self.rules: Mapping[str, Rule] = {rule.name: rule(site) for rule in kinds}
+        first, *others = site.layers or [site]
+        self.layers = 1 + len(others)
+        touched = site.accesses.output.tensors.union(*(x.tensors for x in first.accesses.operands.values()))
         self.workspaces = touched - set(site.func.params)  # which some other launch then reads or writes
         self._offers: dict[str, Offer] = {}
         self._rankings: dict[str, list[Ranked]] = {}
@@ -50,6 +53,10 @@ class Ranking:
         if pinned is not None:
             pin = self.read(pinned, f"the annotation {annotations.TILING!r} of block {name!r}")
             self._pin, self._pinned_knobs = pin, catalog.read(pinned)[1]
+
+    @property
+    def is_pinned(self) -> bool:
+        return self._pin is not None
 
     def rule_of(self, tiling: Tiling) -> Rule:
         return self.rules[tiling.rule]
@@ -65,6 +72,14 @@ class Ranking:
     def tilings(self) -> list[Tiling]:
         """Every sketch that a search may try, the leader's first."""
         return [tiling for rule in self.contenders for tiling in self.offer(rule).tilings]
+
+    @property
+    def has_tilings(self) -> bool:
+        return any(self.offer(rule).tilings for rule in self.rules)
+
+    @property
+    def declined(self) -> list[Declined]:
+        return [each for rule in self.rules for each in self.offer(rule).declined]
 
     def choices(self, tiling: Tiling) -> Mapping[str, Sequence[int]]:
         legal = self.rule_of(tiling).choices(tiling)
@@ -131,7 +146,7 @@ class Ranking:
         trusted = [name for name, rule in self.rules.items() if not rule.why_doubted()]
         if field := self._field_of(trusted) or self._field_of(list(self.rules)):
             return field
-        reasons = "; ".join(str(each) for rule in self.rules for each in self.offer(rule).declined)
+        reasons = "; ".join(map(str, self.declined))
         raise ScheduleError(f"no rule of {self.device.model} can schedule {self.name}: {reasons}")
 
     @functools.cached_property

@@ -60,6 +60,11 @@ class Tiling(ABC):
         """The text `name key=value ...` of all but the knobs. Databases hold it, so it never changes."""
 
     @property
+    def layers(self) -> int:
+        """The convolutions that it schedules, from its own on."""
+        return 1
+
+    @property
     def genes(self) -> tuple[object, ...]:
         """The sketch as separate choices, any instruction first. Neighbours differ in few of them."""
         return tuple(self.sketch.split())
@@ -108,6 +113,10 @@ class VectorTiling(Tiling):
         return f"{self.sketch} stages={self.stages} vectors={','.join(map(str, self.vectors))}"
 
 
+def layers_of(tilings: Iterable[Tiling]) -> int:
+    return sum(each.layers for each in tilings)
+
+
 def doublings(first: int, last: int, enough: int | None = None) -> Iterator[int]:
     """`first`, twice that and so on up to `last`, stopping at the first that reaches `enough`."""
     while first <= last:
@@ -115,6 +124,12 @@ def doublings(first: int, last: int, enough: int | None = None) -> Iterator[int]
         if enough is not None and first >= enough:
             return
         first *= 2
+
+
+def even_sides(extent: int, limits: Iterable[int], multiple: int = 1) -> list[int]:
+    """For each limit, the shortest side that covers the extent in as few tiles as the limit does."""
+    sides = (-(-extent // -(-extent // limit)) for limit in limits)
+    return sorted({side + -side % multiple for side in sides})
 
 
 def narrower(widest: int, narrowest: int) -> list[int]:

@@ -29,6 +29,10 @@ class Footprint:
         ]
         self._strides = {part: self._stride(var) for part, var in iterators.variables.items()}
 
+    @property
+    def tensors(self) -> set[tirx.Buffer]:
+        return set(self._buffers)
+
     def stride(self, part: Part) -> float:
         """The part's stride in elements. It is infinite for a symbolic batch, which must stay outermost."""
         return math.inf if part.is_symbolic and not self._is_inner(part) else self._strides[part]
@@ -48,7 +52,7 @@ class Footprint:
         )
         return Access(
             dtype=dtype,
-            bytes=sum(self._bytes(buffer) for buffer in self._buffers),
+            bytes=sum(map(self.bytes_of, self._buffers)),
             widths={axis: self.width(parts, size_of(dtype)) for axis, parts in axes.items()},
             density={axis: self.density(parts) for axis, parts in axes.items()},
             is_copy=is_copy,
@@ -89,7 +93,7 @@ class Footprint:
         step = self._iterators.analyzer.simplify(tir.substitute(step, numbers))
         return abs(int(step)) if isinstance(step, tirx.IntImm) else SECTOR_BYTES
 
-    def _bytes(self, buffer: tirx.Buffer) -> int:
+    def bytes_of(self, buffer: tirx.Buffer) -> int:
         sizes = [at_sizes(size, self._iterators.sizes) for size in buffer.shape]
         (load, *others) = (each for each, _ in self.accesses if each.source.same_as(buffer))
         if all(tir.same(load, each) for each in others):

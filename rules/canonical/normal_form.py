@@ -10,6 +10,7 @@ Each step raises `Unproven` where its precondition fails, and the block is then 
 from collections.abc import Sequence
 
 from tvm import ir, s_tir, tirx
+from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import tir
 from tir_conv.errors import ScheduleError
@@ -97,6 +98,11 @@ def _normalized(func: tirx.PrimFunc, block: s_tir.SBlock) -> tirx.PrimFunc:
     except pattern.Unproven as unproven:
         position = next(i for i, each in enumerate(tir.nests_of(func)) if each.same_as(nest))
         return as_written.keep(func, position, position, str(unproven))
+
+
+def convolutions_in(sch: s_tir.Schedule) -> list[SBlockRV]:
+    """A schedule's annotated blocks, in order."""
+    return [each for each in sch.get_child_blocks(sch.get_sblock("root")) if is_annotated(sch.get(each))]
 
 
 def check_separable(func: tirx.PrimFunc, block: s_tir.SBlock) -> None:

@@ -3,8 +3,9 @@
 Each `Architecture` has its fitted constants. Those here are round figures.
 """
 
+import collections
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tir_conv.hardware.device import Chip, CostConstants, Device
@@ -15,6 +16,8 @@ SCHEDULERS = 4  # on one SM; each issues an instruction a clock and has its own 
 SHARED_LATENCY = 60  # clocks for a barrier, and the first load after it
 REACHED_BANDWIDTH = 0.9  # of the data sheet's
 SHARED_BYTES_PER_CLOCK = 128  # on one SM, and L1's too
+# Where a warp's instructions depend on its fragments, as in the halo rule's kernels on an H200.
+CLOCKS_PER_FRAGMENT_INSTRUCTION = 1.6
 LOAD_INSTRUCTIONS = 3  # a load and its address, as our kernels' SASS has them
 
 
@@ -70,16 +73,22 @@ class Model:
     def _wave(self, blocks: int, k_tiles: float, storing: float) -> tuple[float, str]:
         """Clocks for that many blocks on one SM, and what bounds them. While one waits, the others run."""
         work, latency = self._work, self._device.chip.architecture.latency
-        one_warp = self._instructions + self._requests * self._constants.stall + SHARED_LATENCY
-        waiting = self._overlap(one_warp, latency / work.prefetch) if work.prefetch else one_warp + latency
         ends = 2 * latency + work.prologue_clocks + self._overlap(work.epilogue_instructions, storing)
-        units = self._units(1)
-        clocks = k_tiles * self._overlap(self._overlap(*units.values()), waiting) + ends
+        units, (alone, waiting) = self._units(1), self._alone
+        clocks = k_tiles * alone + ends
         if blocks > 1:
             units = self._units(blocks)
             clocks = self._overlap(k_tiles * self._overlap(*units.values()), clocks)
         parts = {**units, "latency": waiting, "prologue and epilogue": ends / k_tiles}
         return clocks, max(parts, key=parts.__getitem__)
+
+    @functools.cached_property
+    def _alone(self) -> tuple[float, float]:
+        """The clocks of one k-tile of a block that has the SM to itself, and those in which it only waits."""
+        work, latency = self._work, self._device.chip.architecture.latency
+        one_warp = self._instructions + self._requests * self._constants.stall + SHARED_LATENCY
+        waiting = self._overlap(one_warp, latency / work.prefetch) if work.prefetch else one_warp + latency
+        return self._overlap(self._overlap(*self._units(1).values()), waiting), waiting
 
     def _units(self, blocks: int) -> Mapping[str, float]:
         """The clocks that each of the SM's units needs for one k-tile of that many blocks."""
@@ -92,6 +101,31 @@ class Model:
             "shared memory and L1": blocks * (work.shared_traffic / SHARED_BYTES_PER_CLOCK + requests),
             "L2 bandwidth": blocks * work.l2_traffic / self._device.chip.architecture.l2_bytes_per_clock,
         }
+
+
+class Phases(Model):
+    """A kernel whose block does several kinds of work, one after another. Other blocks' phases overlap them.
+
+    Each is given with its count, and a k-tile is then their mean.
+    """
+
+    def __init__(self, device: Device, phases: Sequence[tuple[float, Work]]) -> None:
+        total = sum(count for count, _ in phases)
+        waits = sum(count * work.prologue_clocks for count, work in phases)
+        super().__init__(device, max(phases)[1]._replace(prologue_clocks=waits))
+        self._phases = [(count / total, Model(device, work)) for count, work in phases]
+
+    @functools.cached_property
+    def _alone(self) -> tuple[float, float]:
+        clocks, waiting = (sum(share * each._alone[i] for share, each in self._phases) for i in range(2))
+        return clocks, waiting
+
+    def _units(self, blocks: int) -> Mapping[str, float]:
+        units: dict[str, float] = collections.defaultdict(float)
+        for share, each in self._phases:
+            for name, clocks in each._units(blocks).items():
+                units[name] += share * clocks
+        return units
 
 
 def overlap(constants: CostConstants, *times: float) -> float:

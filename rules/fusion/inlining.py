@@ -117,12 +117,18 @@ def _reverse_inline(sch: Schedule, write_back: SBlockRV, consumer: SBlockRV) -> 
 
 
 def merge_consumers(sch: Schedule, block: SBlockRV) -> None:
-    """Inlines its consumers into their own. Going forward handles branches that join again."""
+    """Inlines its consumers into their own. Going forward handles branches that join again.
+
+    It stops short of a block that can be no epilogue, such as the next layer's padding.
+    """
 
     def merges(consumer: SBlockRV) -> bool:
         further = sch.get_consumers(consumer)
-        is_chain = further and all(can_move(sch, each) for each in further)
-        return bool(is_chain) and _can_inline(sch, consumer) and _try(sch.compute_inline, consumer)
+        if not (further and _can_inline(sch, consumer) and all(can_move(sch, each) for each in further)):
+            return False
+        result = sch.get(consumer).body.buffer
+        readers = [each for each in map(sch.get, further) if tir.uses(each.body, result)]
+        return not any(why_not_epilogue(each, result) for each in readers) and _try(sch.compute_inline, consumer)
 
     while any(map(merges, sch.get_consumers(block))):
         pass

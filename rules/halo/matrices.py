@@ -18,14 +18,13 @@ from tir_conv.rules.cost import cpu, gpu
 from tir_conv.rules.halo import cost
 from tir_conv.rules.halo.base import MOST_THREADS, PatchRule
 from tir_conv.rules.halo.schedule import PIXELS, Sharing
-from tir_conv.rules.halo.tiling import HaloTiling, even_sides
-from tir_conv.rules.tiling import Fields, doublings
+from tir_conv.rules.halo.tiling import HaloTiling
+from tir_conv.rules.tiling import Fields, doublings, even_sides
 
 MOST_SUMS = 128  # of one lane
 MOST_FILTERS, MOST_GROUPS = 64, 16  # of one block
 MOST_UNROLLED = 512  # multiplications
 MOST_EMULATED = 16  # on a CPU driver, which expands each into hundreds of instructions
-CLOCKS_PER_INSTRUCTION = 1.6  # fitted on an H200
 # Instructions, as our kernels' PTX has them.
 LOAD, DIVISION = 4, 8  # a fragment's load with its address, and taking a tap or a row out of a number
 LOOP, BAND = 12, 10  # one turn of a rolled reduction, and one of the epilogue
@@ -157,7 +156,7 @@ class Halo(PatchRule[HaloTiling, Matrices]):
             * (loaded * size + 2 * accumulators * design.accumulators.element_size)
             / gpu.SHARED_BYTES_PER_CLOCK,
             outputs=down * design.storing.turns * math.prod(design.stored_tile.values()),
-            clocks_per_instruction=CLOCKS_PER_INSTRUCTION,
+            clocks_per_instruction=gpu.CLOCKS_PER_FRAGMENT_INSTRUCTION,
             cpu_clocks=_macs(design) * cpu.CLOCKS_PER_MAC[instruction.accumulator]
             + design.warps * loaded * cpu.CLOCKS_PER_LOADED_ELEMENT,
         )

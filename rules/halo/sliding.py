@@ -16,8 +16,8 @@ from tir_conv.rules.cost import cpu, gpu
 from tir_conv.rules.halo import cost
 from tir_conv.rules.halo.base import MOST_THREADS, PatchRule
 from tir_conv.rules.halo.schedule import Sharing
-from tir_conv.rules.halo.tiling import SlidingTiling, even_sides
-from tir_conv.rules.tiling import Fields, doublings
+from tir_conv.rules.halo.tiling import SlidingTiling
+from tir_conv.rules.tiling import Fields, doublings, even_sides
 
 MOST_OUTPUTS, FEWEST_OUTPUTS = 64, 4  # of one thread
 LONGEST_SIDE = 16  # of its tile

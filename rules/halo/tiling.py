@@ -1,6 +1,5 @@
 """The tilings of the two halo rules. Both have a block's outputs along groups, filters, rows and columns."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -65,9 +64,3 @@ class SlidingTiling(PatchTiling):
     @property
     def genes(self) -> tuple[object, ...]:
         return (*self.block, *self.thread, self.exchange)
-
-
-def even_sides(extent: int, limits: Iterable[int], multiple: int = 1) -> list[int]:
-    """For each limit, the shortest side that covers the extent in as few tiles as the limit does."""
-    sides = (-(-extent // -(-extent // limit)) for limit in limits)
-    return sorted({side + -side % multiple for side in sides})

@@ -12,6 +12,7 @@ from tvm import ir, s_tir, tirx
 
 from tir_conv import tir
 from tir_conv.codegen import fingerprints, migrations, names, texture_scopes
+from tir_conv.codegen.chain.marks import join_chains
 from tir_conv.codegen.epilogue.clipping import predicate_stores
 from tir_conv.codegen.epilogue.prefetching import prefetch_epilogues
 from tir_conv.codegen.epilogue.stores import join_followers
@@ -155,7 +156,7 @@ def _prepared(func: tirx.PrimFunc, most_tensors: int) -> tirx.PrimFunc:
     """What must be done while blocks still have their iterators."""
     func = outline_halos(func.with_body(without_stock_pipelines(migrations.with_named_fields(func.body))))
     func = func.with_body(predicate_stores(func.body))
-    return conditions.hidden(workspaces.as_parameters(join_followers(func, most_tensors)))
+    return conditions.hidden(workspaces.as_parameters(join_chains(join_followers(func, most_tensors))))
 
 
 def _reopened(func: tirx.PrimFunc) -> tirx.PrimFunc:

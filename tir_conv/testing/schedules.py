@@ -7,8 +7,9 @@ from tvm import ir, script, tirx
 
 from tir_conv import targets
 from tir_conv.errors import ArgumentError
+from tir_conv.rules import catalog
 from tir_conv.rules.canonical import normal_form
-from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS, text_of
+from tir_conv.rules.problem import DEFAULT_MAX_EXTRA_FLOPS, Form, text_of
 from tir_conv.rules.ranking import Ranking
 from tir_conv.rules.tiling import Tiling
 from tir_conv.testing import checking, evaluator
@@ -66,11 +67,15 @@ def tilings(
     problem = Request.checked(func, target, None, max_extra_flops, None, None).problem
     if not problem.convolutions:
         return st.none() if rule is None else st.nothing()
-    if rule is not None and rule not in (names := list(problem.convolutions[0].rules)):
+    if rule is not None and rule not in (names := [each.name for each in catalog.rules_for(problem.device)]):
         raise ArgumentError(f"rule must be one of {', '.join(map(repr, names))}, not {rule!r:.60}")
-    return st.tuples(*(of_convolution(conv, rule, _is_quick(conv)) for conv in problem.convolutions)).map(
-        text_of
-    )
+    forms = [each for each in problem.forms if rule is None or any(rule in conv.rules for conv in each)]
+
+    def of_form(form: Form) -> st.SearchStrategy[str]:
+        drawn = (of_convolution(conv, rule if rule in conv.rules else None, _is_quick(conv)) for conv in form)
+        return st.tuples(*drawn).map(text_of)
+
+    return st.one_of(list(map(of_form, forms)))
 
 
 def of_convolution(

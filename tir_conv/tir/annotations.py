@@ -84,7 +84,23 @@ HALO_AXIS = "tir_conv.halo_axis"
 # Around copies into shared memory that may be asynchronous, so long as they are done at its end.
 STAGING = "tir_conv.staging"
 
-# On a loop of plain arithmetic that has the meaning of one `wgmma`.
+# The same in parts: around copies that may be asynchronous, around those that make a group, and around what
+# must wait until only that many groups are unfinished.
+ASYNC, COMMIT, WAIT = "tir_conv.async", "tir_conv.commit", "tir_conv.wait"
+
+# On a chain's first epilogue: its `ChainDesign`. On each layer's blocks: which part they are, and their axes.
+CHAIN, CHAIN_PART = "tir_conv.chain", "tir_conv.chain_part"
+
+# On a function: its convolutions are to be one chain.
+AS_CHAIN = "tir_conv.as_chain"
+
+# On a scheduled function: the positions of the parameters that no launch ever writes.
+CONSTANTS = "tir_conv.constants"
+
+# Around a kernel's first statement that may touch more of global memory than those.
+AFTER_CONSTANTS = "tir_conv.after_constants"
+
+# On a loop of plain arithmetic that has the meaning of one `wgmma`, and on a chain that uses any.
 WGMMA = "tir_conv.wgmma"
 
 # On the loop that stores accumulators for the epilogue: each warp reads back only what it stores there.

@@ -7,6 +7,7 @@ from typing import Any
 from tvm import ir, s_tir, sym, tirx
 
 from tir_conv.errors import ArgumentError
+from tir_conv.tir import annotations
 from tir_conv.tir.statements import (
     loop,
     statements_of,
@@ -35,6 +36,11 @@ def tensors(func: tirx.PrimFunc) -> list[tirx.Buffer]:
 def symbols(func: tirx.PrimFunc) -> list[tirx.Var]:
     """The variables in the parameters' shapes."""
     return list(dict.fromkeys(find([each.shape for each in tensors(func)], tirx.Var)))
+
+
+def constants(func: tirx.PrimFunc) -> list[tirx.Buffer]:
+    """The parameters that it is known that no launch writes."""
+    return [func.params[int(each)] for each in (func.attrs or {}).get(annotations.CONSTANTS, ())]
 
 
 def all_tensors(func: tirx.PrimFunc) -> list[tirx.Buffer]:

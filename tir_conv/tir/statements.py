@@ -44,7 +44,7 @@ def unrolled(extents: Sequence[int], body: Callable[..., tirx.Stmt]) -> tirx.Stm
     return nest
 
 
-def thread_loop(var: tirx.Var, extent: int, tag: str, body: tirx.Stmt) -> tirx.For:
+def thread_loop(var: tirx.Var, extent: Any, tag: str, body: tirx.Stmt) -> tirx.For:
     thread = tirx.IterVar(None, tirx.Var("thread", "int32"), tirx.IterVar.ThreadIndex, tag)
     return tirx.For(var, 0, extent, tirx.ForKind.THREAD_BINDING, body, thread)
 

@@ -24,17 +24,20 @@ def candidates(
     """List the tilings that the rules offer for a function, with the best estimate first.
 
     Each has its most promising number of stages and vector widths. If the function has several convolutions,
-    one is varied at a time. The arguments are those of `schedule`.
+    one is varied at a time, and so is each chain of them. The arguments are those of `schedule`.
     """
     problem = Request.checked(func, target, None, max_extra_flops, batch, sizes).problem
     return sorted(dict.fromkeys(_one_at_a_time(problem)), key=lambda each: each.seconds)
 
 
 def _one_at_a_time(problem: Problem) -> Iterator[Candidate]:
-    best = picks.best_choice(problem)
-    times = [conv.estimate(pick) for conv, pick in zip(problem.convolutions, best, strict=True)]
-    for i, conv in enumerate(problem.convolutions):
-        for estimate, tiling in (each for rule in conv.applicable for each in conv.ranked(rule)):
-            choice = (*best[:i], tiling, *best[i + 1 :])
-            total = picks.total(problem, [*times[:i], estimate, *times[i + 1 :]])
-            yield Candidate.of(choice, total)
+    picked = picks.best_choice(problem)
+    yield Candidate.of(picked, picks.estimate(problem, picked))
+    plainest = problem.plainest_form
+    for form in problem.forms:
+        best = [conv.favourite(conv.field) for conv in form]
+        times = [conv.estimate(pick) for conv, pick in zip(form, best, strict=True)]
+        for i, conv in ((i, each) for i, each in enumerate(form) if form is plainest or each not in plainest):
+            for estimate, tiling in (each for rule in conv.applicable for each in conv.ranked(rule)):
+                total = picks.total(problem, [*times[:i], estimate, *times[i + 1 :]])
+                yield Candidate.of((*best[:i], tiling, *best[i + 1 :]), total)

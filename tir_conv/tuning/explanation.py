@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tir_conv.errors import DatabaseError
+from tir_conv.errors import DatabaseError, ScheduleError
 from tir_conv.hardware.device import Device
 from tir_conv.rules.base import Declined
+from tir_conv.rules.problem import Choice, Problem
 from tir_conv.rules.ranking import Ranked, Ranking
 from tir_conv.rules.tiling import Tiling
 from tir_conv.tir import annotations
@@ -59,7 +60,7 @@ def as_table(candidates: Sequence[Candidate]) -> list[str]:
 class Explanation:
     """The result of `explain` for a function. Print it, or read its fields."""
 
-    blocks: Sequence[BlockReport]  # one for each convolution
+    blocks: Sequence[BlockReport]  # one for each convolution, or for each chain of them
     seconds: float
     kind: str  # "measured" or "estimated"
     flops: int
@@ -104,13 +105,13 @@ class Explanation:
 
 def of_request(request: Request) -> Explanation:
     problem, entry = request.problem, request.entry
-    if entry and len(entry.choice) != len(problem.convolutions):
+    if entry and not problem.is_whole(entry.choice):
         raise DatabaseError("database's best record was not made by our rules, so only its trace explains it")
-    pairs = list(zip(problem.convolutions, request.choice, strict=True))
+    pairs = problem.kernels(request.choice)
     batches = [conv.rule_of(each).report(each).max_batch for conv, each in pairs]
     seconds, kind = time_of(request)
     return Explanation(
-        blocks=[_report(conv, each, _other_rules(request, i)) for i, (conv, each) in enumerate(pairs)],
+        blocks=[_report(conv, each, _others(request, conv, each)) for conv, each in pairs],
         seconds=seconds,
         kind=kind,
         flops=_flops(request) or sum(conv.gemm.flops for conv in problem.convolutions),
@@ -138,34 +139,57 @@ def _flops(request: Request) -> int:
     return int(attrs.get(annotations.FLOPS, 0))
 
 
-def _other_rules(request: Request, index: int) -> list[Declined]:
-    """Why each rule that competes for a convolution lost to the chosen tiling's."""
-    rules = request.problem.convolutions[index].applicable
-    return [
-        Declined(each, _why_lost(request, index, each))
-        for each in rules
-        if each != request.choice[index].rule
-    ]
+def _others(request: Request, conv: Ranking, chosen: Tiling) -> list[Declined]:
+    """Why each other rule lost to the chosen tiling's, and each chain that starts with its convolution."""
+    problem, rivals = request.problem, (each for each in conv.applicable if each != chosen.rule)
+    found = [Declined(each, _why_lost(request, conv, each)) for each in rivals]
+    for run, chain in problem.chains.items():
+        if problem.convolutions[run.start] is conv:
+            found += [Declined(f"a chain of {chain.name}", each) for each in _why_no_chain(request, run)]
+    return found
 
 
-def _why_lost(request: Request, index: int, rule: str) -> str:
-    conv, best = request.problem.convolutions[index], request.entry
+def _why_no_chain(request: Request, run: range) -> list[str]:
+    problem = request.problem
+    if run not in problem.optional_chains:
+        return [each.reason for each in problem.chains[run].declined]
+    chain = problem.chains[run]
+    if request.tiling is not None or request.entry is not None:
+        return [_why_lost(request, chain, chain.leader)]
+    apart = sum(problem.convolutions[i].field[0].estimate.seconds for i in run)
+    return [picks.why_doubted(chain) or _compared(chain.field[0].estimate.seconds / apart)]
+
+
+def _why_lost(request: Request, conv: Ranking, rule: str) -> str:
+    problem, best = request.problem, request.entry
     if request.tiling is not None:
         return "another rule's tiling was asked for"
-    entries = [each for each in request.entries if len(each.choice) == len(request.choice)]
-    trials = [each for each in entries if each.choice[index].rule == rule]
+    trials = [each for each in request.entries if (conv, rule) in _rules_in(problem, each.choice)]
     if best and (times := [each.seconds for each in trials if each.kind == "measured"]):
         return f"its best trial took {min(times) / best.seconds:.2f}x the time (measured)"
     if trials and all(each.kind == "failed" for each in trials):
         return f"every trial of it failed ({len(trials)})"
     if rule == conv.leader:
-        return "it is the default here, but the database's best record is another rule's"
+        default = "it is the default here, but " * (conv.layers == 1)
+        return f"{default}the database's best record is another rule's"
     reason = conv.rules[rule].why_doubted() or _by_estimate(conv, rule)
     return f"{reason}, and no trial of this rule has been measured" if rule in conv.contenders else reason
 
 
+def _rules_in(problem: Problem, choice: Choice) -> list[tuple[Ranking, str]]:
+    try:
+        return (
+            [(conv, each.rule) for conv, each in problem.kernels(choice)] if problem.is_whole(choice) else []
+        )
+    except ScheduleError:  # a stored chain that the function no longer has
+        return []
+
+
 def _by_estimate(conv: Ranking, rule: str) -> str:
-    ratio = conv.ranked(rule)[0].estimate.seconds / conv.ranked()[0].estimate.seconds
+    return _compared(conv.ranked(rule)[0].estimate.seconds / conv.ranked()[0].estimate.seconds)
+
+
+def _compared(ratio: float) -> str:
     return _slower(ratio) + (", which is within the model's margin" if ratio < 1 else "")
 
 
@@ -176,7 +200,6 @@ def _slower(ratio: float) -> str:
 def _report(conv: Ranking, tiling: Tiling, other_rules: Sequence[Declined]) -> BlockReport:
     rule = conv.rule_of(tiling)
     report = rule.report(tiling)
-    declined = [each for name in conv.rules for each in conv.offer(name).declined]
     best = [each for name in conv.applicable for each in conv.ranked(name)[:SHOWN]]
     return BlockReport(
         block=conv.name,
@@ -185,7 +208,7 @@ def _report(conv: Ranking, tiling: Tiling, other_rules: Sequence[Declined]) -> B
         instruction=report.instruction,
         tiling=str(tiling).partition(" ")[2],
         extra_work=rule.extra_work(tiling),
-        declined=[*_other_instructions(conv, tiling), *other_rules, *declined],
+        declined=[*_other_instructions(conv, tiling), *other_rules, *conv.declined],
         memory=report.memory,
         mainloop=report.mainloop,
         chosen=Candidate.of((tiling,), conv.estimate(tiling)),

@@ -1,5 +1,6 @@
 """Registers our intrinsics, rules and lowering with TVM."""
 
+import contextlib
 import functools
 import inspect
 
@@ -9,16 +10,21 @@ from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import targets
 from tir_conv.codegen import plugin
+from tir_conv.errors import ScheduleError
 from tir_conv.hardware.device import Device
 from tir_conv.intrinsics import catalog, tensor_intrins
 from tir_conv.process.notices import say_once
 from tir_conv.process.threads import one_at_a_time
 from tir_conv.rules import plain, problem, winograd
+from tir_conv.rules.analysis import chains
 from tir_conv.rules.canonical import normal_form, refusals
 from tir_conv.rules.catalog import tilings_in
+from tir_conv.rules.examining import examine
+from tir_conv.rules.fusion import inlining
+from tir_conv.rules.ranking import Ranking
 from tir_conv.targets.backend import Backend, FindDevice, backend_of, registered
 from tir_conv.tir import annotations
-from tir_conv.tuning.picks import SKETCHES, varied_sketches
+from tir_conv.tuning.picks import CHAIN_SKETCHES, SKETCHES, varied_sketches
 
 
 @one_at_a_time
@@ -73,6 +79,8 @@ def _transform_rule(find_device: FindDevice, sch: Schedule, block: SBlockRV) -> 
 def _rule(find_device: FindDevice, sch: Schedule, block: SBlockRV) -> list[Schedule]:
     """What MetaSchedule's default space calls for an annotated block."""
     with problem.readable_errors():
+        if inlining.is_in_kernel(sch, block):  # as part of a chain
+            return [sch]
         refusals.check_tensors(func := sch.mod[sch.func_working_on])
         normal_form.check_separable(func, sch.get(block))
         device = find_device(sch.get(block))
@@ -80,12 +88,35 @@ def _rule(find_device: FindDevice, sch: Schedule, block: SBlockRV) -> list[Sched
             say_once("a convolution that computes inside its product is not tiled: call tir_conv.annotate")
             plain.bind_fused(sch, block, device.threads_per_block)
             return [sch]
-        conv = problem.examine(sch, block, device, problem.DEFAULT_MAX_EXTRA_FLOPS)
-        sketches = []
-        for tiling in varied_sketches(conv)[: _share_of_sketches(sch)]:
-            sketches.append(sch.copy())
-            conv.apply(sketches[-1], block, tiling)
+        rivals, sketches = _rankings_up_to(sch, block, device), []
+        for first, conv in [each for each in rivals if each[1].is_pinned][-1:] or rivals:
+            for tiling in varied_sketches(conv)[
+                : _share_of_sketches(sch) if conv.layers == 1 else CHAIN_SKETCHES
+            ]:
+                sketches.append(sch.copy())
+                conv.apply(sketches[-1], first, tiling)
         return sketches[::-1]  # TVM takes them off a stack, and the favourite should come first
+
+
+def _rankings_up_to(sch: Schedule, last: SBlockRV, device: Device) -> list[tuple[SBlockRV, Ranking]]:
+    """That of a block, and those of the chains that end with it, each with its first block."""
+    func, blocks = sch.mod[sch.func_working_on], [last]
+    if len(normal_form.convolutions(func)) > 1:
+        blocks = normal_form.convolutions_in(sch)
+        blocks = blocks[
+            : 1 + next(i for i, each in enumerate(blocks) if inlining.same_block(sch, each, last))
+        ]
+    found = [(last, examine(sch, [last], device, problem.DEFAULT_MAX_EXTRA_FLOPS)[0][0])]
+    for run in (blocks[-length:] for length in chains.LENGTHS if length <= len(blocks)):
+        with contextlib.suppress(ScheduleError):  # which the other blocks' own turns will report
+            for each in map(sch.get, run):
+                normal_form.check_separable(func, each)
+            if all(normal_form.is_normal(func, sch.get(each)) for each in run):
+                singles, chained = examine(sch, run, device, problem.DEFAULT_MAX_EXTRA_FLOPS)
+                chain = chained.get(range(len(run)))
+                if chain and chain.has_tilings and not any(each.is_pinned for each in singles):
+                    found.append((run[0], chain))
+    return found
 
 
 def _share_of_sketches(sch: Schedule) -> int:

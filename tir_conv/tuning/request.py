@@ -1,6 +1,7 @@
 """`Request`: the checked arguments of `schedule` and `explain`, and the tilings that answer them."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from tir_conv.hardware.device import Device
 from tir_conv.process.notices import say_once
 from tir_conv.rules.analysis.sizes import batch_of, completed
 from tir_conv.rules.base import Estimate
+from tir_conv.rules.examining import layers_in
 from tir_conv.rules.problem import SEPARATOR, Choice, Problem, readable_errors, text_of
 from tir_conv.tir import annotations
 from tir_conv.tir.evaluation import Sizes
@@ -119,10 +121,8 @@ class Request:
             return _read(self.problem, self.tiling)
         if self.entry is not None:
             return serving.legal_choice(self.problem, self.entry.choice)
-        failed, count = records.failed_choices(self.entries), len(self.problem.convolutions)
-        return self.borrowed or picks.best_choice(
-            self.problem, [each for each in failed if len(each) == count]
-        )
+        failed = list(filter(self.problem.is_whole, records.failed_choices(self.entries)))
+        return self.borrowed or picks.best_choice(self.problem, failed)
 
     @property
     def batch(self) -> int | None:
@@ -151,12 +151,15 @@ def has_record(func: Any, target: Target, database: ms.Database | None, sizes: S
 
 def _read(problem: Problem, text: str) -> Choice:
     parts, count = text.split(SEPARATOR.strip()), len(problem.convolutions)
-    if len(parts) != count:
-        raise ArgumentError(f"tiling has {len(parts)} parts between semicolons, and func has {count} to tile")
-    with readable_errors():
-        return tuple(
-            conv.read(part, "tiling") for conv, part in zip(problem.convolutions, parts, strict=True)
+    *starts, total = itertools.accumulate(layers := list(map(layers_in, parts)), initial=0)
+    if total != count:
+        chained = f", for {total} layers" * (total != len(parts))
+        raise ArgumentError(
+            f"tiling has {len(parts)} parts between semicolons{chained}, and func has {count} to tile"
         )
+    with readable_errors():
+        rankings = map(problem.chain_at, starts, layers)
+        return tuple(conv.read(part, "tiling") for conv, part in zip(rankings, parts, strict=True))
 
 
 def _entries(

@@ -18,6 +18,7 @@ from tir_conv.extend.registration import register_backend, register_rule
 from tir_conv.hardware import textures
 from tir_conv.hardware.device import Chip, Device
 from tir_conv.intrinsics import texel
+from tir_conv.rules.chain.rule import Chain
 from tir_conv.rules.simt.rule import Simt
 from tir_conv.rules.texture.rule import Texture
 from tir_conv.targets.backend import Backend, Config, FindDevice, add_by_name
@@ -25,8 +26,8 @@ from tir_conv.targets.backend import Backend, Config, FindDevice, add_by_name
 
 def register() -> None:
     register_backend(Adreno())
-    register_rule(Texture, Adreno.name)
-    register_rule(Simt, Adreno.name)
+    for rule in (Texture, Simt, Chain):
+        register_rule(rule, Adreno.name)
     texel.register()
 
 

@@ -26,6 +26,7 @@ from tir_conv.extend.registration import (
 from tir_conv.hardware.device import Chip, Device
 from tir_conv.intrinsics import nvidia
 from tir_conv.process.notices import say_once
+from tir_conv.rules.chain.rule import Chain
 from tir_conv.rules.halo.matrices import Halo
 from tir_conv.rules.halo.sliding import SlidingWindow
 from tir_conv.rules.implicit_gemm.phase_columns import PhaseColumns
@@ -37,7 +38,7 @@ from tir_conv.targets.backend import Backend, Config, FindDevice, add_by_name
 
 def register() -> None:
     register_backend(Cuda())
-    for rule in (ImplicitGemm, PhaseColumns, Halo, SlidingWindow, Staged, Simt):
+    for rule in (ImplicitGemm, PhaseColumns, Halo, SlidingWindow, Staged, Simt, Chain):
         register_rule(rule, Cuda.name)
     register_mainloop(Multistage)
     register_mainloop(WarpSpecialized)

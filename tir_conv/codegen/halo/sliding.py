@@ -140,7 +140,7 @@ class Sliding(Design):
         window = RegisterWindow(
             layer, self.thread, self.stretches, self.reads(self.patch), self.weight_width, accumulators
         )
-        own_weights = Shared(weights, self.weights, 0).moved(g=corner["g"], n=corner["n"])
+        own_weights = Shared(weights, self.weights.pitches, 0).moved(g=corner["g"], n=corner["n"])
 
         def accumulator_at(*at: Any) -> tirx.Expr:
             return accumulators[window.sum_index(*at)]
@@ -158,7 +158,9 @@ class Sliding(Design):
             *_clear_tail(weights, self._weight_count, thread),
             window.clear(),
             tir.barrier(),
-            window.accumulate(Shared(patch, self.patch, self._window_start(self.patch, corner)), own_weights),
+            window.accumulate(
+                Shared(patch, self.patch.pitches, self._window_start(self.patch, corner)), own_weights
+            ),
             ending,
         )
         return tir.thread_loop(thread, self.threads, "threadIdx.x", body)

@@ -76,11 +76,11 @@ class Shared(NamedTuple):
     """A box in shared memory, and where a thread's part of it starts."""
 
     buffer: tirx.Buffer
-    box: Box
+    pitches: Mapping[str, int]
     start: Any
 
     def moved(self, **steps: Any) -> Self:
-        return self._replace(start=self.start + sum(n * self.box.pitches[side] for side, n in steps.items()))
+        return self._replace(start=self.start + sum(n * self.pitches[side] for side, n in steps.items()))
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,14 @@ class RegisterWindow:
         def read(s: Any, vector: Any) -> tirx.Stmt:
             g, n = tir.unravelled(vector * width, self.outputs[:2])
             start = weights.moved(g=g, n=n, **{rows.tap: r, columns.tap: s}).start
-            return move(held, self._tap_index(r, s) + vector * width, weights.buffer, [start], width)
+            at = self._tap_index(r, s) + vector * width
+            if (dtype := str(weights.buffer.dtype)) == self.layer.accumulator:
+                return move(held, at, weights.buffer, [start], width)
+            raw = tir.registers("raw_taps", width, dtype)
+            widen = tir.unrolled(
+                [width], lambda i: tirx.BufferStore(held, raw[i].astype(self.layer.accumulator), [at + i])
+            )
+            return tir.sequence([tirx.AllocBuffer(raw), move(raw, 0, weights.buffer, [start], width), widen])
 
         return tir.unrolled([columns.taps, self._weights_a_tap // width], read)
 

@@ -60,8 +60,8 @@ def lower_mainloops(body: tirx.Stmt, hardware: Hardware) -> tirx.Stmt:
     """Replaces each marked loop with what its `Mainloop` builds. Buffers must be flat."""
 
     def lower(kernel: tirx.AttrStmt) -> tirx.Stmt:
-        if kernel.attr_key == annotations.STAGING:
-            return _staged(kernel.body, hardware.async_copy)
+        if kernel.attr_key in (annotations.STAGING, annotations.ASYNC, annotations.COMMIT, annotations.WAIT):
+            return kernel.body if hardware.async_copy is None else _asynchronous(kernel, hardware.async_copy)
         if kernel.attr_key != "thread_extent" or kernel.node.thread_tag != "blockIdx.x":
             return kernel
         for loop in (each for each in tir.find(kernel, tirx.For) if annotations.STAGES in each.annotations):
@@ -71,16 +71,23 @@ def lower_mainloops(body: tirx.Stmt, hardware: Hardware) -> tirx.Stmt:
     return tir.rewrite(body, tirx.AttrStmt, lower)
 
 
-def _staged(body: tirx.Stmt, engine: AsyncCopy | None) -> tirx.Stmt:
-    """Copies that fill shared memory once, asynchronous where they can be, and the wait for them."""
-    if engine is None:
-        return body
+def _asynchronous(marked: tirx.AttrStmt, engine: AsyncCopy) -> tirx.Stmt:
+    """What one of the marks around a hand-built kernel's copies asks for."""
+    if marked.attr_key == annotations.COMMIT:
+        return tir.sequence([marked.body, engine.commit()])
+    if marked.attr_key == annotations.WAIT:
+        return tir.sequence([engine.wait(int(marked.value)), marked.body])
 
     def start(store: tirx.BufferStore) -> tirx.Stmt:
         is_async = store.buffer.scope().startswith("shared") and engine.can_be_async(store)
         return engine.start_async(store) if is_async else store
 
-    return tir.sequence([tir.rewrite(body, tirx.BufferStore, start), engine.commit(), engine.wait(0)])
+    started = tir.rewrite(marked.body, tirx.BufferStore, start)
+    return (
+        started
+        if marked.attr_key == annotations.ASYNC
+        else tir.sequence([started, engine.commit(), engine.wait(0)])
+    )
 
 
 def _read(loop: tirx.For, hardware: Hardware) -> Mainloop:

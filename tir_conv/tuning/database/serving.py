@@ -12,6 +12,7 @@ from tir_conv.errors import ScheduleError
 from tir_conv.process.notices import say_once
 from tir_conv.rules.canonical import normal_form
 from tir_conv.rules.problem import Choice, Problem, readable_errors, text_of
+from tir_conv.rules.tiling import layers_of
 from tir_conv.tuning import functions
 from tir_conv.tuning.database import records
 from tir_conv.tuning.database.records import Entry
@@ -61,14 +62,14 @@ def serve(entries: Sequence[Entry], mod: ir.IRModule, make_problem: Callable[[],
 
 def has_every_tiling(entry: Entry, mod: ir.IRModule) -> bool:
     """Whether our rules tiled all the convolutions. There may once have been more of them."""
-    return len(entry.choice) >= max(1, len(normal_form.convolutions(mod["main"])))
+    return layers_of(entry.choice) >= max(1, len(normal_form.convolutions(mod["main"])))
 
 
 def legal_choice(problem: Problem, stored: Choice) -> Choice:
     """Stored tilings with knobs that are legal now. A `ScheduleError` says why a sketch is not."""
-    if len(stored) != len(problem.convolutions):
-        raise ScheduleError(f"it is for {len(stored)} convolutions, not {len(problem.convolutions)}")
-    pairs = list(zip(problem.convolutions, stored, strict=True))
+    if not problem.is_whole(stored):
+        raise ScheduleError(f"it is for {layers_of(stored)} convolutions, not {len(problem.convolutions)}")
+    pairs = problem.kernels(stored)
     with readable_errors():
         for conv, tiling in pairs:
             if reason := conv.why_illegal(tiling):

@@ -8,7 +8,7 @@ import math
 import random
 from collections.abc import Callable, Iterable
 
-from tir_conv.rules.problem import Choice, Problem
+from tir_conv.rules.problem import Choice, Form, Problem
 from tir_conv.tuning import picks
 from tir_conv.tuning.search.learning import Correction
 
@@ -39,9 +39,11 @@ class Evolution:
         self._seconds: dict[Choice, float] = {}
         self._favourites: dict[Rules, list[Choice]] = {}
         self._openers: dict[Rules, list[Choice]] = {}
-        rivals = [rule for conv in problem.convolutions for rule in conv.contenders[1:]]
-        for rule in dict.fromkeys([None, *rivals]):
-            self._enter(rule)
+        plainest, *chained = problem.forms
+        for rule in dict.fromkeys([None, *(rule for conv in plainest for rule in conv.contenders[1:])]):
+            self._enter(plainest, rule)
+        for form in chained:
+            self._enter(form, None)
         # These are tried first, so that a search never loses to none.
         self._picks = [each for each in (borrowed, picks.best_choice(problem)) if each]
 
@@ -66,9 +68,8 @@ class Evolution:
             batch += itertools.islice(rest, count - len(batch))
         return batch
 
-    def _enter(self, rule: str | None) -> None:
+    def _enter(self, convolutions: Form, rule: str | None) -> None:
         """Notes the best choices that use a rule wherever it applies, or with None the leaders."""
-        convolutions = self._problem.convolutions
         fields = [conv.ranked(rule if rule in conv.contenders else None) for conv in convolutions]
         choices = [tuple(f[i % len(f)].tiling for f in fields) for i in range(max(map(len, fields)))]
         pick = tuple(conv.favourite(f) for conv, f in zip(convolutions, fields, strict=True))

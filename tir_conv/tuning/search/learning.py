@@ -51,8 +51,8 @@ class CountedWork(ms.feature_extractor.PyFeatureExtractor):
     def _rows(self, context: ms.TuneContext, candidate: ms.MeasureCandidate) -> np.ndarray:
         if not (choice := tilings_in(candidate.sch.trace.as_json())):
             return np.zeros((1, len(FEATURES)), "float32")
-        convolutions = self._problem(context.mod, context.target).convolutions
-        return np.array([features(*pair) for pair in zip(convolutions, choice, strict=True)], "float32")
+        kernels = self._problem(context.mod, context.target).kernels(choice)
+        return np.array([features(*pair) for pair in kernels], "float32")
 
 
 def _problem(mod: Any, target: Any) -> Problem:
@@ -69,14 +69,14 @@ class Correction:
     def add(self, problem: Problem, choice: Choice, seconds: float) -> None:
         """Notes a measured time. One of several kernels does not tell which estimate was off."""
         if len(choice) == 1 and not problem.transforms and seconds > 0:
-            row = features(problem.convolutions[0], choice[0])
+            row = features(*problem.kernels(choice)[0])
             self._times.append((row, math.log(seconds / row[0])))
             self._booster = None
 
     def factor(self, problem: Problem, choice: Choice) -> float:
         if not self._times:
             return 1.0
-        rows = np.array([features(*pair) for pair in zip(problem.convolutions, choice, strict=True)])
+        rows = np.array([features(*pair) for pair in problem.kernels(choice)])
         self._booster = self._booster or _fit(self._times)
         return float(np.average(np.exp(self._booster.inplace_predict(rows)), weights=rows[:, 0]))
 

@@ -74,7 +74,7 @@ class Session:
         if stock.is_stock(workload):
             return Trial(workload)
         problem, choice = self.problem(workload), tilings_in(sch.trace.as_json())
-        if len(choice) != len(problem.convolutions):
+        if not problem.is_whole(choice):
             raise ArgumentError("space left a convolution of func untiled: tune tir_conv.annotate(func)")
         return Trial(problem.mod, problem, choice)
 

@@ -42,9 +42,12 @@ class Space(ms.space_generator.PySpaceGenerator):
         if stock.is_stock(mod):
             return stock.sketches(stock.space_for(mod, self._session.target), mod)
         problem = self._session.problem(mod)
-        sketches = [picks.varied_sketches(conv) for conv in problem.convolutions]
-        count = max(map(len, sketches))
-        return [problem.schedule([each[i % len(each)] for each in sketches]) for i in range(count)]
+        found = []
+        for form in problem.forms:
+            sketches = list(map(picks.varied_sketches, form))
+            count = min(max(map(len, sketches)), picks.CHAIN_SKETCHES if found else picks.SKETCHES)
+            found += [problem.schedule([each[i % len(each)] for each in sketches]) for i in range(count)]
+        return found
 
     def clone(self) -> ms.SpaceGenerator:
         return Space(self._session)

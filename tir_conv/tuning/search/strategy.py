@@ -64,7 +64,7 @@ class Strategy(ms.search_strategy.PySearchStrategy):
         is_ours = cost_model is None or isinstance(identity.original(cost_model), AnalyticalModel)
         self._other_model = None if is_ours else cost_model
         entries = [] if database is None else entries_of(database, self._mod, self._session.target)
-        self._entries = [entry for entry in entries if len(entry.choice) == len(self._problem.convolutions)]
+        self._entries = [entry for entry in entries if self._problem.is_whole(entry.choice)]
         for entry in self._entries:
             if entry.kind == "measured":
                 self._learn(entry.choice, entry.seconds)

@@ -1,6 +1,6 @@
 """Where CUDA steps into the lowering."""
 
-from tvm import ir, tirx
+from tvm import ir, s_tir, tirx
 
 from tir_conv import tir
 from tir_conv.backends.cuda.compiler import copies, dependent_launch, extremes, fixup, host_maps, opt_in
@@ -22,7 +22,8 @@ class CudaPasses(lowering.Passes):
 
     def check(self, func: tirx.PrimFunc) -> None:
         super().check(func)
-        has_wgmma = any(annotations.WGMMA in each.annotations for each in tir.find(func.body, tirx.For))
+        marked = tir.find(func.body, (tirx.For, s_tir.SBlock))
+        has_wgmma = any(annotations.WGMMA in each.annotations for each in marked)
         if has_wgmma and (arch := func.attrs["target"].attrs["arch"]) != "sm_90a":
             raise CompileError(
                 f"the schedule uses wgmma, which only sm_90a has; schedule it again for {arch}"

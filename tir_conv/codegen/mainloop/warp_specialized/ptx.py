@@ -16,6 +16,12 @@ def aligned_address(pointer: tirx.Expr, alignment: int) -> tirx.Expr:
     return tir.int_from_cuda(f"tir_conv_shared_address_{alignment}", {"void* pointer": pointer}, line)
 
 
+def vectors_to(pointer: tirx.Expr, alignment: int) -> tirx.Expr:
+    """How many times 16 bytes lie between a shared pointer and its `aligned_address`."""
+    line = f"return (-(unsigned)__cvta_generic_to_shared(pointer) & {alignment - 1}) / 16;"
+    return tir.int_from_cuda(f"tir_conv_vectors_to_{alignment}", {"void* pointer": pointer}, line)
+
+
 def same_in_warp(value: tirx.Expr) -> tirx.Expr:
     """Lane 0's value. The compiler then knows that it is uniform, and so are the descriptors."""
     return tir.int_from_cuda(
@@ -113,6 +119,11 @@ def store_vector(address: tirx.Expr, registers: tirx.Buffer) -> tirx.Stmt:
 def publish_tile(consumers: int) -> tirx.Stmt:
     """The fence and the barrier after which wgmma, in the other proxy, sees what any consumer has stored."""
     return _asm(f"publish_tile_{consumers}", {}, f"fence.proxy.async; bar.sync 1, {consumers};")
+
+
+def publish_stores() -> tirx.Stmt:
+    """That fence alone, for a kernel whose barriers are the whole block's."""
+    return _asm("publish_stores", {}, "fence.proxy.async;")
 
 
 def begin_multiplies() -> tirx.Stmt:

@@ -1,0 +1,1 @@
+"""The rule that puts two or three layers in one kernel."""
