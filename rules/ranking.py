@@ -12,6 +12,7 @@ from tvm.s_tir.schedule import ExprRV, SBlockRV
 from tir_conv.errors import ArgumentError, ScheduleError
 from tir_conv.rules import catalog
 from tir_conv.rules.base import Declined, Estimate, Rule, Site
+from tir_conv.rules.cost import gpu
 from tir_conv.rules.tiling import Tiling
 from tir_conv.tir import annotations
 
@@ -124,6 +125,8 @@ class Ranking:
         sch.annotate(block, annotations.TILING, tiling.sketch)
         for name, decision in knobs.items():
             sch.annotate(block, annotations.KNOB + name, decision)
+        if self.device.overlaps_launches and not gpu.gains_from_overlap(self.device, rule.estimate(tiling)):
+            sch.annotate(sch.get_sblock("root"), annotations.IN_TURN, 1)
         rule.define_intrinsics(tiling)
         rule.apply(sch, block, tiling, knobs)
 

@@ -19,6 +19,8 @@ SHARED_BYTES_PER_CLOCK = 128  # on one SM, and L1's too
 # Where a warp's instructions depend on its fragments, as in the halo rule's kernels on an H200.
 CLOCKS_PER_FRAGMENT_INSTRUCTION = 1.6
 LOAD_INSTRUCTIONS = 3  # a load and its address, as our kernels' SASS has them
+# Seconds of a kernel that overlapping still speeds up on an H200: any, and one wave of several blocks an SM.
+LONGEST_OVERLAPPED, LONGEST_CROWDED = 14e-6, 4.5e-6
 
 
 class Work(NamedTuple):
@@ -55,14 +57,14 @@ class Model:
     def estimate(self, gemm: Gemm, blocks: int, k_tiles: float) -> Estimate:
         """The time for that many blocks of that many k-tiles, which move the GEMM's tensors once."""
         per_sm = -(-blocks // self._device.chip.sms)
-        resident = min(per_sm, self._occupancy())
+        resident = min(per_sm, self.occupancy())
         full_waves, rest = divmod(per_sm, resident)
         stores = storing(self._device, gemm, blocks)
         wave, bound = self._wave(resident, k_tiles, stores)
         clocks = full_waves * wave + (self._wave(rest, k_tiles, stores)[0] if rest else 0)
         return with_memory_and_launch(self._device, gemm, clocks, bound, (blocks, k_tiles, *self._work))
 
-    def _occupancy(self) -> int:
+    def occupancy(self) -> int:
         """The number of blocks that fit on one SM together."""
         sm, threads = self._device.chip.architecture, self._work.warps * self._device.warp_size
         reserved = sm.shared_per_sm - sm.shared_per_block
@@ -134,6 +136,20 @@ def overlap(constants: CostConstants, *times: float) -> float:
     for time in times:
         total += time**power
     return total ** (1 / power)
+
+
+def gains_from_overlap(device: Device, estimate: Estimate) -> bool:
+    """Whether a kernel is better started under the one before it.
+
+    That saves half a microsecond. But its blocks then land wherever there is room first, and not evenly.
+    """
+    if not device.overlaps_launches or not estimate.counts:
+        return device.overlaps_launches
+    blocks, _, *work = estimate.counts
+    is_one_wave = device.chip.sms < blocks <= device.chip.sms * Model(device, Work._make(work)).occupancy()
+    return estimate.seconds <= (
+        LONGEST_CROWDED if is_one_wave and estimate.launches == 1 else LONGEST_OVERLAPPED
+    )
 
 
 def least_seconds(gemm: Gemm, device: Device, on_lanes: bool) -> float:

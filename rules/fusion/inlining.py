@@ -128,7 +128,9 @@ def merge_consumers(sch: Schedule, block: SBlockRV) -> None:
             return False
         result = sch.get(consumer).body.buffer
         readers = [each for each in map(sch.get, further) if tir.uses(each.body, result)]
-        return not any(why_not_epilogue(each, result) for each in readers) and _try(sch.compute_inline, consumer)
+        return not any(why_not_epilogue(each, result) for each in readers) and _try(
+            sch.compute_inline, consumer
+        )
 
     while any(map(merges, sch.get_consumers(block))):
         pass

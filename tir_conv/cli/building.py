@@ -19,7 +19,7 @@ from tir_conv.relax.building import Built
 from tir_conv.relax.graph import spelled_nodes
 from tir_conv.relax.network import preparing
 from tir_conv.relax.network.preparing import Options
-from tir_conv.relax.network.steps import Network
+from tir_conv.relax.network.scheduling import Summary
 from tir_conv.runtime import arrays, memory, saving
 from tir_conv.targets.backend import backend_of
 from tir_conv.tir.evaluation import Sizes
@@ -53,28 +53,26 @@ def run(
             network, target, database, lambda name: bar.update(task, advance=1, description=name)
         )
         built.kernel.save(out)
-        bar.update(task, advance=1, description="saved")
-    built = _measured(built, network) if measure else built
-    steps = [(each.function, built.summaries[each.function]) for each in network.steps]
-    total = explaining.total_of([summary for _, summary in steps], device, network.sizes)
-    notes = [*explaining.not_fused(network.declined), _contents(built.kernel, network.sizes, out), total]
+        bar.update(task, completed=len(network.functions) + 1, description="saved")
+    network = built.network
+    told = explaining.of_network(network, _measured(built) if measure else built.summaries, {}, device)
+    notes = [*told.not_fused, _contents(built.kernel, network.sizes, out), told.total]
     if measure:
         notes.append(
             f"The whole model takes {_seconds(built.kernel, network.sizes) * 1e6:,.1f} us: measured."
         )
     verdict = source.compare(tc.load(out), network) if source else None
-    report.print_rows(_COLUMNS, _rows(built, network), [*notes, str(verdict)] if verdict else notes)
+    report.print_rows(_COLUMNS, _rows(built, told), [*notes, str(verdict)] if verdict else notes)
     if plot:
-        timeline.draw(steps, total, plot)
+        timeline.draw(told.steps, told.total, plot)
     return verdict is None or verdict.has_passed
 
 
-def _rows(built: Built, network: Network) -> Iterator[list[str]]:
-    for step in network.steps:
-        summary = built.summaries[step.function]
-        first, *others = (each.name for each in built.parts[step.function].program.plan.launches)
+def _rows(built: Built, told: explaining.ModelExplanation) -> Iterator[list[str]]:
+    for function, summary in told.steps:
+        first, *others = (each.name for each in built.parts[function].program.plan.launches)
         cells = [summary.dtype, summary.rule, summary.instruction or "none"]
-        yield [first, *cells, f"{summary.seconds * 1e6:,.1f}", summary.kind, spelled_nodes(step.nodes)]
+        yield [first, *cells, f"{summary.seconds * 1e6:,.1f}", summary.kind, spelled_nodes(summary.nodes)]
         yield from ([name, *cells, "in the above", "", ""] for name in others)
 
 
@@ -86,15 +84,14 @@ def _contents(kernel: tc.Kernel[Any], sizes: Sizes, out: Path) -> str:
     return f"Launches: {len(plan.launches)}. {counts} Saved in {str(out)!r}."
 
 
-def _measured(built: Built, network: Network) -> Built:
+def _measured(built: Built) -> dict[str, Summary]:
     """With each function's own time on this machine's device."""
-    summaries = {
+    return {
         name: replace(
-            each, seconds=_seconds(built.parts[name], network.functions[name].sizes), kind="measured"
+            each, seconds=_seconds(built.parts[name], built.network.functions[name].sizes), kind="measured"
         )
         for name, each in built.summaries.items()
     }
-    return replace(built, summaries=summaries)
 
 
 def _seconds(kernel: tc.Kernel[Any], sizes: Sizes) -> float:

@@ -156,6 +156,8 @@ def _prepared(func: tirx.PrimFunc, most_tensors: int) -> tirx.PrimFunc:
     """What must be done while blocks still have their iterators."""
     func = outline_halos(func.with_body(without_stock_pipelines(migrations.with_named_fields(func.body))))
     func = func.with_body(predicate_stores(func.body))
+    if texture_scopes.has_root(func) and annotations.IN_TURN in func.body.block.annotations:
+        func = func.with_attr(annotations.IN_TURN, 1)
     return conditions.hidden(workspaces.as_parameters(join_chains(join_followers(func, most_tensors))))
 
 

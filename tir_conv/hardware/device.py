@@ -47,6 +47,9 @@ class Architecture:
     latency: int = 500  # clocks of a load from global memory; this and the next are round figures by default
     launch_seconds: float = 2e-6  # that a launch adds to those before it in a graph
     cost: CostConstants = GEFORCE
+    miss: int = (
+        220  # clocks that a load takes longer if L2 lacks it, as microbenchmarks of three generations agree
+    )
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,16 @@ class Device(ABC):
     @property
     def has_async_copy(self) -> bool:
         return False
+
+    @property
+    def overlaps_launches(self) -> bool:
+        """Whether a kernel can start under the tail of the one before it."""
+        return False
+
+    @property
+    def join_seconds(self) -> float | None:
+        """What it costs a launch to wait for another branch, or None if launches only run in turn."""
+        return None
 
     @property
     def has_fixup(self) -> bool:

@@ -2,11 +2,11 @@
 
 import contextlib
 import pickle
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tvm import ir
+from tvm import ir, tirx
 from tvm.s_tir import meta_schedule as ms
 from tvm.s_tir.meta_schedule.utils import cpu_count
 from tvm.target import Target
@@ -14,13 +14,15 @@ from tvm.target import Target
 from tir_conv import targets
 from tir_conv.errors import ArgumentError
 from tir_conv.process.threads import one_at_a_time
-from tir_conv.relax.network import linking, preparing, scheduling
+from tir_conv.relax.network import chaining, linking, preparing, scheduling, timeline
+from tir_conv.relax.network.choices import Fusion
 from tir_conv.relax.network.preparing import Options
 from tir_conv.relax.network.scheduling import Summary
 from tir_conv.relax.network.steps import Network
 from tir_conv.runtime.kernel import Kernel
 from tir_conv.targets import compiling
 from tir_conv.targets.backend import backend_of
+from tir_conv.tir import annotations
 from tir_conv.tir.evaluation import Sizes
 from tir_conv.tuning.measure.workers import Failure, Workers
 
@@ -31,6 +33,7 @@ TIMEOUT = 600  # seconds, for a worker to compile one function
 @dataclass(frozen=True)
 class Built:
     kernel: Kernel[Any]
+    network: Network  # with its chains decided on
     # By each function's name:
     parts: Mapping[str, Kernel[Any]]
     summaries: Mapping[str, Summary]
@@ -71,14 +74,19 @@ def compile_network(
     network: Network, target: Target, database: ms.Database | None, on_progress: Callable[[str], object] = str
 ) -> Built:
     """Schedules the functions here while other processes compile them, and links them."""
-    backend = backend_of(targets.device_of(target))
+    backend = backend_of(device := targets.device_of(target))
     backend.check_compiler()
-    summaries, jobs = dict[str, Summary](), list[bytes]()
+    network, summaries, jobs = (
+        chaining.decided(network, target, database),
+        dict[str, Summary](),
+        list[bytes](),
+    )
+    constants = _constants(network) if Fusion.EARLY in network.fusions else {}
 
     def scheduled() -> Iterator[tuple[bytes]]:
         for name, function in network.functions.items():
             func, summaries[name] = scheduling.schedule(name, function, target, database)
-            jobs.append(one_at_a_time(pickle.dumps)((func, target, name)))
+            jobs.append(_job(func, constants.get(name, ()), target, name))
             on_progress(name)
             yield (jobs[-1],)
 
@@ -90,9 +98,25 @@ def compile_network(
     }
     if not (kind := type(next(iter(parts.values())))).runs_networks:
         raise ArgumentError(f"target is for {backend.title}, whose kernels cannot be joined into a network")
-    return Built(
-        kind(linking.link(network, {name: each.program for name, each in parts.items()})), parts, summaries
+    programs, after = (
+        {name: each.program for name, each in parts.items()},
+        timeline.of(network, summaries, device).after,
     )
+    return Built(kind(linking.link(network, programs, after)), network, parts, summaries)
+
+
+def _constants(network: Network) -> dict[str, set[int]]:
+    """The positions at which every call of each function passes a constant."""
+    found: dict[str, set[int]] = {}
+    for step in network.steps:
+        own = {i for i, each in enumerate(step.arguments) if each.constant is not None}
+        found[step.function] = own & found.get(step.function, own)
+    return found
+
+
+@one_at_a_time
+def _job(func: tirx.PrimFunc, constants: Collection[int], target: Target, name: str) -> bytes:
+    return pickle.dumps((func.with_attr(annotations.CONSTANTS, sorted(constants)), target, name))
 
 
 def _in_workers(jobs: Iterator[tuple[bytes]], wanted: int) -> list[Any]:

@@ -1,7 +1,7 @@
 """What a whole model's launches will be, and why."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from tvm import ir
 from tvm.s_tir import meta_schedule as ms
@@ -9,9 +9,10 @@ from tvm.s_tir import meta_schedule as ms
 from tir_conv import targets
 from tir_conv.hardware.device import Device
 from tir_conv.relax.graph import spelled_nodes
-from tir_conv.relax.network import preparing, scheduling
+from tir_conv.relax.network import chaining, preparing, scheduling, timeline
 from tir_conv.relax.network.preparing import Options
 from tir_conv.relax.network.scheduling import Summary
+from tir_conv.relax.network.steps import Network
 from tir_conv.tir.evaluation import Sizes
 from tir_conv.tuning import explanation
 from tir_conv.tuning.explanation import Explanation
@@ -27,10 +28,11 @@ class ModelExplanation:
     device: Device
     sizes: Sizes  # that the figures are for, of each symbolic size
     declined: Sequence[str] = ()  # why each fusion that was possible is not used
+    overlapped: float = 0  # the seconds that are saved by running branches side by side
 
     @property
     def seconds(self) -> float:
-        return sum(summary.seconds for _, summary in self.steps)
+        return sum(summary.seconds for _, summary in self.steps) - self.overlapped
 
     def __str__(self) -> str:
         rows = [("function", "dtype", "rule", "instruction", "launches", "time", "nodes")]
@@ -49,49 +51,54 @@ class ModelExplanation:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         table = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
         layers = (f"{name}\n{each}" for name, each in self.layers.items())
-        return "\n\n".join([*layers, table, "\n".join([*not_fused(self.declined), self.total])])
+        return "\n\n".join([*layers, table, "\n".join([*self.not_fused, self.total])])
 
     __repr__ = __str__
 
     @property
     def share_between_products(self) -> float:
         """That of the time which goes to steps with no convolution, dense layer or matmul."""
-        return _share([summary for _, summary in self.steps])
+        plain = sum(each.seconds for _, each in self.steps if each.rule == scheduling.PLAIN)
+        return plain and plain / sum(each.seconds for _, each in self.steps)
 
     @property
     def total(self) -> str:
-        return total_of([summary for _, summary in self.steps], self.device, self.sizes)
+        """The sum of the functions' times, with where they come from."""
+        summaries = [summary for _, summary in self.steps]
+        kinds = " and ".join(sorted({each.kind for each in summaries}))
+        at = "".join(f", at {name}={size}" for name, size in self.sizes.items())
+        driver = ", a CPU driver, so they say nothing of a GPU" * self.device.is_cpu
+        total = f"The times add up to {(self.seconds + self.overlapped) * 1e6:,.1f} us"
+        beside = f" Branches side by side are estimated to save {self.overlapped * 1e6:,.1f} us of that."
+        between = f"{self.share_between_products:.0%} of the time is between products."
+        return (
+            f"{between} {total}: {kinds} for {self.device.model}{driver}{at}.{beside * bool(self.overlapped)}"
+        )
+
+    @property
+    def not_fused(self) -> list[str]:
+        return [f"Not fused: {each}." for each in self.declined]
 
 
-def total_of(summaries: Sequence[Summary], device: Device, sizes: Sizes) -> str:
-    """The sum of the functions' times, with where they come from."""
-    kinds = " and ".join(sorted({each.kind for each in summaries}))
-    at = "".join(f", at {name}={size}" for name, size in sizes.items())
-    driver = ", a CPU driver, so they say nothing of a GPU" * device.is_cpu
-    total = sum(each.seconds for each in summaries)
-    between = f"{_share(summaries):.0%} of the time is between products."
-    return f"{between} The times add up to {total * 1e6:,.1f} us: {kinds} for {device.model}{driver}{at}."
-
-
-def not_fused(declined: Sequence[str]) -> list[str]:
-    return [f"Not fused: {each}." for each in declined]
-
-
-def _share(summaries: Sequence[Summary]) -> float:
-    plain = sum(each.seconds for each in summaries if each.rule == scheduling.PLAIN)
-    return plain and plain / sum(each.seconds for each in summaries)
+def of_network(
+    network: Network, summaries: Mapping[str, Summary], layers: Mapping[str, Explanation], device: Device
+) -> ModelExplanation:
+    told = timeline.of(network, summaries, device)
+    steps = [(step.function, summary) for step, summary in zip(network.steps, told.summaries, strict=True)]
+    overlapped = sum(each.seconds for each in told.summaries) - told.seconds
+    return ModelExplanation(steps, layers, device, network.sizes, network.declined, overlapped)
 
 
 def explain(
     mod: ir.IRModule, target: targets.TargetSpec, database: ms.Database | None, options: Options
 ) -> ModelExplanation:
     target, device = targets.resolve(target)
-    network, summaries, layers = preparing.prepare(mod, device, options), {}, {}
+    network = chaining.decided(preparing.prepare(mod, device, options), target, database)
+    summaries, layers = {}, {}
     for name, function in network.functions.items():
         if has_convolution(function.func):
             request = scheduling.request_for(function, target, database)
             summaries[name], layers[name] = scheduling.summary_of(request), explanation.of_request(request)
         else:
             summaries[name] = scheduling.schedule(name, function, target, database)[1]
-    steps = [(each.function, replace(summaries[each.function], nodes=each.nodes)) for each in network.steps]
-    return ModelExplanation(steps, layers, device, network.sizes, network.declined)
+    return of_network(network, summaries, layers, device)

@@ -11,7 +11,7 @@ from tvm.s_tir import meta_schedule as ms
 from tir_conv import targets, tir
 from tir_conv.relax import scopes
 from tir_conv.relax.graph import MAIN
-from tir_conv.relax.network import preparing, scheduling
+from tir_conv.relax.network import chaining, preparing, scheduling
 from tir_conv.relax.network.choices import Fusion
 from tir_conv.relax.network.preparing import Options
 from tir_conv.relax.network.steps import Network, Stored
@@ -43,7 +43,7 @@ def pipeline(
         options = replace(options, fusions=[Fusion.ROWS, Fusion.MOVES, Fusion.PROLOGUES])
 
     def run(mod: ir.IRModule, _: Any) -> ir.IRModule:
-        network = preparing.prepare(mod, device, options)
+        network = chaining.decided(preparing.prepare(mod, device, options), target, database)
         functions = {
             name: scheduling.schedule(name, each, target, database)[0]
             for name, each in network.functions.items()

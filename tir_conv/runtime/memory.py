@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tir_conv.hardware import textures
 from tir_conv.hardware.dtypes import size_of
 from tir_conv.hardware.textures import LANES, Sides
+from tir_conv.runtime import ordering
 from tir_conv.runtime.plan import Plan
 
 ALIGNMENT = 256  # of each tensor within a workspace, as a device's allocator would place it
@@ -52,13 +53,13 @@ UNLIMITED = Allocations()
 
 
 class Life(NamedTuple):
-    """The first and the last launch that a tensor is given to."""
+    """A bit for each launch that a tensor is given to, and for each that has finished before all of those."""
 
-    first: int
-    last: int
+    uses: int
+    after: int
 
     def meets(self, other: "Life") -> bool:
-        return self.first <= other.last and other.first <= self.last
+        return bool(self.uses & ~other.after and other.uses & ~self.after)
 
 
 @dataclass
@@ -120,9 +121,10 @@ class Placement:
 
     @property
     def live_bytes(self) -> int:
-        """The largest set that is live at once, which no placement can go below."""
-        moments = [Life(each.first, each.first) for each in self._lives.values()]
-        return max((sum(self._sizes[i] for i in self._live(self._lives, at)) for at in moments), default=0)
+        """The largest set that is live at once with the launches in turn, which no placement can go below."""
+        firsts = {each.uses & -each.uses for each in self._lives.values()}
+        live = ([i for i, x in self._lives.items() if x.uses & -x.uses <= at <= x.uses] for at in firsts)
+        return max((sum(map(self._sizes.__getitem__, each)) for each in live), default=0)
 
     def _largest_first(self, indices: Iterable[int]) -> list[int]:
         """The order in which the small ones fill the gaps that the others leave."""
@@ -166,7 +168,8 @@ def aligned(size: int, alignment: int = ALIGNMENT) -> int:
 
 def _lives(plan: Plan) -> dict[int, Life]:
     lives: dict[int, Life] = {}
-    for number, launch in enumerate(plan.launches):
+    for number, (launch, before) in enumerate(zip(plan.launches, ordering.ancestors(plan), strict=True)):
         for index in (each for each in launch.tensors if plan.tensors[each].role == "activation"):
-            lives[index] = Life(lives[index].first if index in lives else number, number)
+            uses, after = lives.get(index, (0, before))
+            lives[index] = Life(uses | 1 << number, after & before)
     return lives

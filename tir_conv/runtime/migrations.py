@@ -1,6 +1,6 @@
 """Brings the JSON of a kernel that was saved in an earlier format to today's.
 
-Format 2 added tensor maps, 3 networks, and 4 their conditions and checks of indices.
+Format 2 added tensor maps, 3 networks, 4 their conditions and checks of indices, and 5 their branches.
 """
 
 from collections.abc import Mapping

@@ -155,6 +155,9 @@ class Launch:
     shared_bytes: int  # on CUDA, just the dynamic part
     # {"tensor": index}, with a `TensorMap`'s fields under "map" or not; or {"size": Size, "dtype": name}.
     arguments: Sequence[Mapping[str, Any]]
+    after: Sequence[int] | None = (
+        None  # the earlier launches that it waits for, if not just the one before it
+    )
 
     @property
     def threads(self) -> int:
@@ -213,6 +216,10 @@ class Plan:
             for tensor in data["tensors"]
         ]
         launches = [Launch(**launch) for launch in data["launches"]]
+        if not all(
+            type(x) is int and 0 <= x < i for i, each in enumerate(launches) for x in each.after or ()
+        ):
+            raise ValueError("a launch waits for one that does not come before it")
         maps = [each for launch in launches for each in launch.maps]
         shapes = [each.shape for each in (*tensors, *(t.packing for t in tensors), *maps) if each]
         conditions = [Condition(*each) for each in data["conditions"]]

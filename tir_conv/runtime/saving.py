@@ -13,7 +13,7 @@ from tir_conv.runtime import linking, migrations, replacing
 from tir_conv.runtime.linking import Linked
 from tir_conv.runtime.program import PLAN, Program
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 MANIFEST = "kernel.json"
 
 # What reading JSON of another form raises. The last is for JSON that is nested too deep to parse.

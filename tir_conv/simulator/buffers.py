@@ -27,6 +27,7 @@ class Buffer:
     origins: Array | None = None  # where in `data` each block's or thread's own copy starts
     shadow_start: int = 0  # its place in the race detector
     is_written: bool = False  # by some instruction of the kernel, for all that its text tells
+    is_settled: bool = False  # no launch that may still be running writes it
 
     @classmethod
     def private(cls, name: str, space: str, start: int, size: int, copies: Array, shadow: int) -> "Buffer":

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -48,17 +48,19 @@ def launch(
     *,
     order: Order = "ascending",
     is_dependent: bool = False,
+    settled: Container[int] = (),
 ) -> Counters:
     """Run the kernel `name` with `shared_bytes` of dynamic shared memory, modifying arrays in place.
 
-    A launch that `is_dependent` may have started before the one before it had finished.
+    A launch that `is_dependent` may have started before the one before it had finished. Until it has waited
+    for that, it may only read the arguments at the positions in `settled`.
     Raises `KernelFault` if it does something undefined, and `ArgumentError` if the launch is not valid.
     """
     _check_shape(grid, block, shared_bytes)
     counters, state, blocks = Counters(), LaunchState(), _in_order(math.prod(grid), order)
     with np.errstate(all="ignore"):  # overflow and NaN are results, and inactive threads compute on poison
         program = load(ptx, name)
-        common = [*_arguments(program, args), *_module_variables(program)]
+        common = [*_arguments(program, args, settled), *_module_variables(program)]
         for geometry in _batches(program, Geometry(grid, block, blocks, range(len(blocks))), shared_bytes):
             buffers = [*common, *_private_variables(program, geometry, shared_bytes)]
             machine = Machine(geometry, buffers, program.poison, counters, state, is_dependent)
@@ -96,7 +98,7 @@ def _batches(program: DecodedKernel, whole: Geometry, shared_bytes: int) -> Iter
         yield replace(whole, blocks=whole.blocks[start : start + size])
 
 
-def _arguments(program: DecodedKernel, args: Sequence[Argument]) -> Iterator[Buffer]:
+def _arguments(program: DecodedKernel, args: Sequence[Argument], settled: Container[int]) -> Iterator[Buffer]:
     parameters = program.kernel.parameters
     if len(args) != len(parameters):
         raise ArgumentError(f"args: {program.kernel.name} takes {len(parameters)}, not {len(args)}")
@@ -111,7 +113,7 @@ def _arguments(program: DecodedKernel, args: Sequence[Argument]) -> Iterator[Buf
             if not 0 <= offset <= size - len(value):
                 raise _misfit(index, size)
             data[offset : offset + len(value)] = value
-            yield replace(buffer, is_written=parameter.name in program.written)
+            yield replace(buffer, is_written=parameter.name in program.written, is_settled=index in settled)
         yield _initialised(program, parameter, bytes(data))
 
 

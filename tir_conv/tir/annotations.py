@@ -97,6 +97,9 @@ AS_CHAIN = "tir_conv.as_chain"
 # On a scheduled function: the positions of the parameters that no launch ever writes.
 CONSTANTS = "tir_conv.constants"
 
+# On the root block, and then on the function: its launches do not start under the one before.
+IN_TURN = "tir_conv.in_turn"
+
 # Around a kernel's first statement that may touch more of global memory than those.
 AFTER_CONSTANTS = "tir_conv.after_constants"
 

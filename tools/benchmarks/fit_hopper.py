@@ -14,7 +14,7 @@ from benchmarks import validate_cost_model as validation
 from tir_conv import targets
 from tir_conv.backends.cuda.chips import SM90
 from tir_conv.hardware.device import CostConstants, Device
-from tir_conv.rules.halo import matrices
+from tir_conv.rules.cost import gpu
 from tir_conv.rules.implicit_gemm import fixup
 from tir_conv.rules.implicit_gemm.warpgroups import cost
 
@@ -32,7 +32,7 @@ CONSTANTS: dict[tuple[Any, str], float] = {
     (cost, "EPILOGUE_CLOCKS"): 1,
     (cost, "EXCHANGE_CLOCKS"): 60,
     (fixup, "ARRIVAL_LATENCIES"): 3,
-    (matrices, "CLOCKS_PER_INSTRUCTION"): 1,
+    (gpu, "CLOCKS_PER_FRAGMENT_INSTRUCTION"): 1,
 }
 
 

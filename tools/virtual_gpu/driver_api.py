@@ -23,6 +23,7 @@ _VERSIONS = {
     "cuGetProcAddress": (None, 12000, "cuGetProcAddress_v2"),
     "cuStreamBeginCapture": (None, 10010, "cuStreamBeginCapture_v2"),
     "cuStreamGetCaptureInfo": ("cuStreamGetCaptureInfo_v2", 12030, "cuStreamGetCaptureInfo_v3"),
+    "cuStreamUpdateCaptureDependencies": (None, 12030, "cuStreamUpdateCaptureDependencies_v2"),
     "cuStreamGetCtx": ("cuStreamGetCtx", 12050, None),
 }
 

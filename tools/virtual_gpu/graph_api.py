@@ -7,7 +7,8 @@ from virtual_gpu.abi import Int, Refusal, Unsigned, export, require, write
 from virtual_gpu.state import machine
 from virtual_gpu.streams import Graph, RunnableGraph, UserObject
 
-_NO_DESTRUCTOR_SYNC = _MOVE = 1
+_NO_DESTRUCTOR_SYNC = _MOVE = _SET = 1
+_LAST: dict[int, tuple[ctypes.Array, ctypes.Array]] = {}
 
 
 @export("cuThreadExchangeStreamCaptureMode", needs="cuInit")
@@ -46,8 +47,22 @@ def capture_info(
     capture = machine().stream(stream).capture
     write(number, c_uint64, capture.number if capture else 0)
     write(graph, c_uint64, capture.handle if capture and not capture.is_spoiled else 0)
-    for address in (nodes, edges, count):  # nodes have no handles here
-        write(address, c_uint64, 0)
+    # A node's handle is its position, plus one. Both arrays are good until the next call.
+    last = sorted(machine().stream(stream).covers)
+    _LAST[stream] = (c_uint64 * len(last))(*(each + 1 for each in last)), (c_uint64 * len(last))()
+    for address, array in zip((nodes, edges), _LAST[stream], strict=True):
+        write(address, c_uint64, ctypes.addressof(array) if last else 0)
+    write(count, c_uint64, len(last))
+
+
+@export("cuStreamUpdateCaptureDependencies_v2")
+def update_dependencies(stream: int, nodes: int, edges: int, count: int, flags: Unsigned) -> None:
+    require(capture := (queue := machine().stream(stream)).capture, "ILLEGAL_STATE")
+    require(flags in (0, _SET) and not edges and (nodes or not count))
+    given = frozenset(each - 1 for each in (c_uint64 * count).from_address(nodes)) if count else frozenset()
+    require(len(given) == count and all(0 <= each < len(capture.graph.nodes) for each in given))
+    capture.let_go |= queue.covers if flags == _SET else set()
+    queue.covers = given if flags == _SET else queue.covers | given
 
 
 @export("cuStreamGetCaptureInfo_v2")
@@ -68,8 +83,11 @@ def instantiate(handle: int, flags: int) -> int:
 def launch_graph(handle: int, stream: int) -> None:
     graph, queue = machine().get(handle, RunnableGraph, "INVALID_VALUE"), machine().stream(stream)
     require(graph.context is queue.context)
-    for node in graph.nodes:
-        graph.last = queue.enqueue(node, graph.last)
+    # The latest node that is ready goes first, which is as far from the order of capture as a GPU may be.
+    done: set[int] = set()
+    while ready := [i for i, each in enumerate(graph.nodes) if i not in done and each.after <= done]:
+        done.add(ready[-1])
+        graph.last = queue.enqueue(graph.nodes[ready[-1]].action, graph.last)
 
 
 @export("cuGraphDestroy", "cudaGraphDestroy")

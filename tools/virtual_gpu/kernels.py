@@ -6,8 +6,12 @@ import math
 import re
 import struct
 import sys
+import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from tir_conv import simulator
 from tir_conv.backends.cuda.device import DEPENDENT_LAUNCH_VERSION
@@ -26,6 +30,9 @@ if TYPE_CHECKING:
 TICK_MILLISECONDS = 4.0
 
 _TEGRA = {87, 88, 110}  # whose cubins run on no other chip, and which run no other's
+
+# The allocations that some kernel has changed, by their ids. A launch may read any other before it waits.
+_WRITTEN = weakref.WeakValueDictionary[int, np.ndarray]()
 
 Dim3 = tuple[int, int, int]
 Argument = simulator.Pointer | simulator.TensorMap | int
@@ -105,7 +112,7 @@ class Function:
         self.most_dynamic_bytes = cards.DEFAULT_SHARED_BYTES - self.static_bytes
         bound = re.search(r"\.maxntid([\d\s,]+)", head)
         self.most_threads = math.prod(map(int, bound[1].split(","))) if bound else cards.MOST_THREADS
-        self._idle = b""  # the digest of a launch that changed nothing
+        self._idle: object = None  # all about a launch that changed nothing
 
     def allow_dynamic_bytes(self, size: int) -> None:
         require(0 <= size <= self.context.card.shared_per_block - self.static_bytes)
@@ -128,16 +135,25 @@ class Function:
         if self.name not in self.module.functions:
             return self._fail("LAUNCH_FAILED", f"a graph ran {self.name}, whose module was unloaded")
         arguments = [self._argument(value) for value in values]
-        if (before := _digest(shape, values, arguments)) == self._idle:
+        memories = dict(_allocations(arguments))
+        if (before := (shape, values, _digests(memories))) == self._idle:
             return None  # as when a kernel is timed
+        settled = [i for i, each in memories.items() if id(each) not in _WRITTEN]
         try:
             simulator.launch(
-                self.module.ptx, self.name, *shape[:3], arguments, is_dependent=shape.is_dependent
+                self.module.ptx,
+                self.name,
+                *shape[:3],
+                arguments,
+                is_dependent=shape.is_dependent,
+                settled=settled,
             )
         except KernelFault as fault:
             causes = {"out-of-bounds": "ILLEGAL_ADDRESS", "misaligned": "MISALIGNED_ADDRESS"}
             return self._fail(causes.get(str(fault).split()[0], "LAUNCH_FAILED"), str(fault))
-        self._idle = before if _digest(shape, values, arguments) == before else b""
+        changed = [memories[i] for i, digest in _digests(memories).items() if digest != before[2][i]]
+        _WRITTEN.update({id(each): each for each in changed})
+        self._idle = None if changed else before
         return None
 
     def _argument(self, value: bytes) -> Argument:
@@ -153,9 +169,12 @@ class Function:
         self.context.fault = error
 
 
-def _digest(shape: object, values: list[bytes], arguments: list[Argument]) -> bytes:
-    digest = hashlib.sha256(repr((shape, values)).encode())
-    for each in arguments:
+def _allocations(arguments: list[Argument]) -> Iterator[tuple[int, np.ndarray]]:
+    for position, each in enumerate(arguments):
         target = each.tensor if isinstance(each, simulator.TensorMap) else each
-        digest.update(target.allocation if isinstance(target, simulator.Pointer) else b"")
-    return digest.digest()
+        if isinstance(target, simulator.Pointer):
+            yield position, target.allocation
+
+
+def _digests(memories: dict[int, np.ndarray]) -> dict[int, bytes]:
+    return {position: hashlib.sha256(each).digest() for position, each in memories.items()}

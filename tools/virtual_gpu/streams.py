@@ -8,7 +8,7 @@ import itertools
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from virtual_gpu.abi import Refusal, require
 
@@ -61,10 +61,15 @@ class UserObject:
             self.destroy()
 
 
+class Node(NamedTuple):
+    action: Action
+    after: frozenset[int]  # the positions of the nodes that it waits for
+
+
 @dataclass(eq=False)
 class Graph:
     context: "Context"
-    nodes: list[Action] = field(default_factory=list)
+    nodes: list["Node"] = field(default_factory=list)
     user_objects: list[UserObject] = field(default_factory=list)  # each as often as it is retained
 
     def retain(self, things: list[UserObject]) -> None:
@@ -83,7 +88,7 @@ class RunnableGraph(Graph):
 
 @dataclass(eq=False)
 class Capture:
-    """A graph in the making. Its nodes are replayed in the order in which they were captured."""
+    """A graph in the making."""
 
     origin: "Stream"
     mode: int
@@ -92,6 +97,13 @@ class Capture:
     thread: int = field(default_factory=threading.get_ident)
     number: int = field(default_factory=lambda: next(_NUMBERS))
     error: str = ""  # why it gives no graph
+    let_go: set[int] = field(default_factory=set)  # nodes that were taken out of a stream's dependencies
+
+    def with_ancestors(self, nodes: Iterable[int]) -> set[int]:
+        found = set(nodes)
+        for position in reversed(range(len(self.graph.nodes))):
+            found |= self.graph.nodes[position].after if position in found else set()
+        return found
 
     @property
     def is_spoiled(self) -> bool:
@@ -117,7 +129,7 @@ class Event:
     work: Work | None = None
     milliseconds: float = 0.0
     capture: Capture | None = None  # in which it was last recorded
-    covers: frozenset[int] = frozenset()  # the nodes of that capture that come before it
+    covers: frozenset[int] = frozenset()  # the nodes of that capture that it waits for
 
     def check_not_captured(self) -> None:
         if self.capture:
@@ -131,14 +143,14 @@ class Stream:
     number: int = field(default_factory=lambda: next(_NUMBERS))
     last: Work | None = None
     capture: Capture | None = None
-    covers: frozenset[int] = frozenset()  # the nodes of the capture that its next one comes after
+    covers: frozenset[int] = frozenset()  # the nodes of the capture that its next one waits for
 
     def enqueue(self, action: Action, *after: Work | None) -> Work | None:
         """None if it became a node of a graph."""
         if self.capture:
             self._check_capture()
-            self.covers |= {len(self.capture.graph.nodes)}
-            self.capture.graph.nodes.append(action)
+            self.capture.graph.nodes.append(Node(action, self.covers))
+            self.covers = frozenset([len(self.capture.graph.nodes) - 1])
             return None
         self.last = Work(self.context, action, [self.last, *after, *self._implicit()])
         return self.last
@@ -193,7 +205,7 @@ class Stream:
         require(
             capture.mode == RELAXED or capture.thread == threading.get_ident(), "STREAM_CAPTURE_WRONG_THREAD"
         )
-        if len(self.covers) < len(capture.graph.nodes):
+        if len(capture.with_ancestors(self.covers | capture.let_go)) < len(capture.graph.nodes):
             capture.error = capture.error or "STREAM_CAPTURE_UNJOINED"
         for stream in self.context.streams:
             if stream.capture is capture:

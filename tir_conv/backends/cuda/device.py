@@ -92,6 +92,14 @@ class CudaDevice(Device):
         return self.version >= ASYNC_COPY_VERSION
 
     @property
+    def overlaps_launches(self) -> bool:
+        return self.version >= DEPENDENT_LAUNCH_VERSION
+
+    @property
+    def join_seconds(self) -> float:
+        return 5e-7  # what overlapping saves on an H200, and such a launch does without
+
+    @property
     def has_fixup(self) -> bool:
         return True
 

@@ -113,6 +113,11 @@ def interpret_launch(
 
     (x, y, z), arguments = step.block, list(map(value, step.arguments))
     shape, is_dependent = (step.grid_at(call.symbols), (x, y, z)), program.is_dependent(step.name)
+    roles = (call.plan.tensors[each["tensor"]].role if "tensor" in each else None for each in step.arguments)
+    start: dict[str, Any] = {
+        "is_dependent": is_dependent,
+        "settled": [i for i, x in enumerate(roles) if x == "constant"],
+    }
     return simulator.launch(
-        program.ptx, step.name, *shape, step.shared_bytes, arguments, order=order, is_dependent=is_dependent
+        program.ptx, step.name, *shape, step.shared_bytes, arguments, order=order, **start
     )

@@ -112,6 +112,10 @@ class VulkanDevice(Device):
         return f"{self.model} (Vulkan, subgroups of {self.warp_size}, {limits})"
 
     @property
+    def join_seconds(self) -> float:
+        return 0  # it is a barrier, as after any launch
+
+    @property
     def is_cpu(self) -> bool:
         return self.kind == "cpu"
 

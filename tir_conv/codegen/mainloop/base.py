@@ -61,6 +61,7 @@ class Hardware(NamedTuple):
 
     async_copy: AsyncCopy | None = None
     has_untyped_shared: bool = False  # whether one shared buffer can be read in vectors of any length
+    constants: frozenset[str] = frozenset()  # the names of the tensors that no launch writes
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class Layer:
     x_zero_point: Any = None
     w_zero_point: np.ndarray | None = None
     interleaved: int = 1  # the model's channel `c * interleaved + i` is the `c`th filter of the `i`th run
+    is_by_filter: bool = False  # a constant weight has each filter's in one piece, as suits a chain
 
     def filter_of(self, channel: Any) -> Any:
         runs = self.interleaved

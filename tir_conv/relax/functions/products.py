@@ -35,6 +35,8 @@ def workload(layer: Layer, form: Form) -> Convolution:
         )
     if not isinstance(layer.weight, np.ndarray):
         return conv
+    if layer.is_by_filter and conv.groups == 1:
+        return replace(conv, weight_layout=f"O{conv.axes}I")
     return weights.for_device(layers.for_constant_weight(conv), form.device)
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from tir_conv.relax.functions.group import Group
 from tir_conv.relax.graph import Graph
-from tir_conv.relax.network import absorbing, partition, pooling, shuffles, siblings, storages
+from tir_conv.relax.network import partition, storages
 from tir_conv.relax.network.choices import Choices, Fusion
+from tir_conv.relax.network.fusions import absorbing, pooling, shuffles, siblings
 from tir_conv.relax.network.views import Views
 
 Policy = Callable[[Fusion, Any], bool]  # the `Wants` of every kind

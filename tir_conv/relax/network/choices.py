@@ -39,6 +39,13 @@ class Fusion(enum.Enum):
     PROLOGUES = "a prologue"
     OUTPUTS = "a second output"
     MEANS = "a pooling's sums in an epilogue"
+    CHAINS = "layers as one chain"
+    EARLY = "weights that are asked for under the launch before"
+    BRANCHES = "launches side by side"
+
+
+# Those that change which operators a group has.
+OF_GROUPS = tuple(Fusion)[1:-3]
 
 
 # Whether to use one kind of fusion, given the value that would then no longer have a launch of its own.

@@ -18,7 +18,7 @@ from tir_conv.relax.functions import narrowing
 from tir_conv.relax.functions.storage import Form
 from tir_conv.relax.graph import CALL_TIR, FLOATS, Graph, has_shape, shape_of
 from tir_conv.relax.layers import dtype_of, name_of
-from tir_conv.relax.network import steps, weighing
+from tir_conv.relax.network import chaining, steps, weighing
 from tir_conv.relax.network.choices import ALGORITHMS, Choices, Fusion
 from tir_conv.relax.network.partition import outputs_of
 from tir_conv.relax.network.steps import Function, Interface, Network
@@ -72,7 +72,12 @@ def prepare(mod: Any, device: Device, options: Options) -> Network:
         _check_dtypes(model, form)
         choices = Choices(model, form, options.algorithm, options.fusions)
         arrangement, declined = weighing.fastest(choices)
-        network = steps.take_apart(arrangement, choices, interface, declined)
+        network = steps.take_apart(
+            builder := steps.Builder(arrangement, choices), choices, interface, declined
+        )
+        network = (
+            chaining.with_chains(network, builder, choices) if Fusion.CHAINS in options.fusions else network
+        )
     except ArgumentError:
         raise
     except TVM_ERRORS as error:
@@ -91,7 +96,7 @@ def prepare_in_place(mod: ir.IRModule, device: Device, allow_tf32: bool) -> Netw
     sizes = dict.fromkeys((var.name for var in graph.symbols_of(model)), LIKELY_SIDES[-1])
     form = Form(device, precision, sizes, allow_tf32 and precision == graph.WIDE, False, is_in_place=True)
     choices = Choices(model, form, "direct", ())
-    network = steps.take_apart(weighing.fastest(choices)[0], choices, interface, ())
+    network = steps.take_apart(steps.Builder(weighing.fastest(choices)[0], choices), choices, interface, ())
     return replace(
         network, functions={name: _for_relax(each, sizes) for name, each in network.functions.items()}
     )

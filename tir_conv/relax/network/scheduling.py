@@ -1,5 +1,6 @@
 """Schedules one function of a network, and says what it got."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,11 +11,13 @@ from tvm.target import Target
 from tir_conv import targets, tir
 from tir_conv.codegen.halo import pooling
 from tir_conv.errors import ScheduleError
-from tir_conv.hardware.device import Device
+from tir_conv.hardware.device import Chip, Device
 from tir_conv.hardware.dtypes import size_of
 from tir_conv.process.threads import one_at_a_time
 from tir_conv.relax.network.steps import Function
+from tir_conv.rules.cost import gpu
 from tir_conv.rules.cost.auxiliary import AuxiliaryKernel
+from tir_conv.rules.plain import MAX_THREADS
 from tir_conv.rules.plain import schedule as stages
 from tir_conv.rules.plain.stage import elements
 from tir_conv.rules.problem import Choice, Problem, readable_errors
@@ -23,6 +26,7 @@ from tir_conv.tuning.functions import has_convolution
 from tir_conv.tuning.request import Request, has_record
 
 PLAIN = "plain"  # in place of a rule's name
+REMEMBERED = 1024  # estimates
 MAX_EXTRA_FLOPS = 16.0  # so that a dense layer of one row may take the matrix units, and their split-K
 
 
@@ -37,6 +41,9 @@ class Summary:
     seconds: float
     kind: str  # "measured" or "estimated"
     launches: int
+    bytes: int  # of the tensors that they read and write, each counted once a launch
+    share: float  # of the SMs, that its blocks take
+    overlaps: bool  # whether it may start under the launch before it
     nodes: Sequence[str] = ()  # the source's names for what one call of it computes
 
 
@@ -63,25 +70,34 @@ def request_for(function: Function, target: Target, database: ms.Database | None
 def summary_of(request: Request) -> Summary:
     dtype, (seconds, kind) = str(request.mod["main"].params[0].dtype), explanation.time_of(request)
     if not request.choice:
-        return Summary(PLAIN, None, None, dtype, seconds, kind, len(request.problem.plain_blocks(())))
-    (ranking,), (tiling,) = request.problem.convolutions, request.choice
-    rest = _rest(request.problem, request.choice)
-    launches = picks.estimate(request.problem, request.choice).launches + len(rest)
-    seconds += sum(each.seconds(request.device) for each in rest) * (kind == "estimated")
+        return Summary(
+            PLAIN, None, None, dtype, seconds, kind, len(request.problem.plain_blocks(())), 0, 1, False
+        )
+    ((ranking, tiling),), device = request.problem.kernels(request.choice), request.device
+    rest, main = _rest(request.problem, request.choice), ranking.estimate(tiling)
     return Summary(
-        tiling.rule,
-        ranking.rule_of(tiling).report(tiling).instruction,
-        str(tiling),
-        dtype,
-        seconds,
-        kind,
-        launches,
+        rule=tiling.rule,
+        instruction=ranking.rule_of(tiling).report(tiling).instruction,
+        tiling=str(tiling),
+        dtype=dtype,
+        seconds=seconds + sum(each.seconds(device) for each in rest) * (kind == "estimated"),
+        kind=kind,
+        launches=picks.estimate(request.problem, request.choice).launches + len(rest),
+        bytes=ranking.gemm.bytes + sum(each.bytes for each in rest),
+        share=min(1, main.counts[0] / device.chip.sms) if main.counts else 1,
+        overlaps=gpu.gains_from_overlap(device, main),
     )
 
 
 @one_at_a_time
 def estimate(function: Function, device: Device) -> float:
     """Its seconds by the cost model alone."""
+    return _estimate(function, device, device.chip)
+
+
+@functools.lru_cache(maxsize=REMEMBERED)
+def _estimate(function: Function, device: Device, _: Chip) -> float:
+    """Equal devices may have different chips."""
     if not has_convolution(function.func):
         return sum(each.seconds(device) for each in _stages(function, device)[1])
     problem = Problem(functions.workload(function.func), device, MAX_EXTRA_FLOPS, function.sizes)
@@ -91,7 +107,9 @@ def estimate(function: Function, device: Device) -> float:
 
 def _rest(problem: Problem, choice: Choice) -> list[AuxiliaryKernel]:
     """An epilogue, a prologue or a pooling that the kernel cannot take has launches of its own."""
-    tensors = () if problem.transforms else {x for each in problem.convolutions for x in each.workspaces}
+    tensors = (
+        () if problem.transforms else {x for each, _ in problem.kernels(choice) for x in each.workspaces}
+    )
     counts = [(elements(each, problem.sizes), size_of(str(each.dtype))) for each in tensors]
     found = [AuxiliaryKernel("rest", count, 2, 2 * count * size) for count, size in counts]
     if (pooled := pooling.Found.within(problem.mod["main"].body)) and not problem.pools(choice):
@@ -108,9 +126,17 @@ def _with_product(request: Request) -> tuple[tirx.PrimFunc, Summary]:
 def _plainly(function: Function, target: Target) -> tuple[tirx.PrimFunc, Summary]:
     device = targets.device_of(target)
     func, work = _stages(function, device)
-    seconds = sum(each.seconds(device) for each in work)
     return func, Summary(
-        PLAIN, None, None, str(function.func.params[-1].dtype), seconds, "estimated", len(work)
+        rule=PLAIN,
+        instruction=None,
+        tiling=None,
+        dtype=str(function.func.params[-1].dtype),
+        seconds=sum(each.seconds(device) for each in work),
+        kind="estimated",
+        launches=len(work),
+        bytes=sum(each.bytes for each in work),
+        share=min(1, max((each.threads for each in work), default=0) / (MAX_THREADS * device.chip.sms)),
+        overlaps=device.overlaps_launches,
     )
 
 

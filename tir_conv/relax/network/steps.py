@@ -1,8 +1,8 @@
 """`Network`: a model as calls of unscheduled PrimFuncs on stored tensors."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import tvm_ffi
@@ -11,8 +11,9 @@ from tvm import tirx
 from tir_conv import tir
 from tir_conv.hardware.dtypes import numpy_dtype
 from tir_conv.hardware.textures import BUFFER, LANES
-from tir_conv.relax.functions import narrowing, operators, products, slicing
+from tir_conv.relax.functions import joining, narrowing, operators, products, slicing
 from tir_conv.relax.functions.group import Group
+from tir_conv.relax.functions.layer import Layer
 from tir_conv.relax.functions.signature import Signature, Weight
 from tir_conv.relax.functions.slicing import Slice
 from tir_conv.relax.functions.storage import Storage
@@ -20,8 +21,8 @@ from tir_conv.relax.graph import ASTYPE, HALVES, WIDE, array_of, shape_of
 from tir_conv.relax.layers import dtype_of
 from tir_conv.relax.network.arrangement import Arrangement
 from tir_conv.relax.network.choices import Choices, Fusion
+from tir_conv.relax.network.fusions.shuffles import CHANNELS
 from tir_conv.relax.network.partition import outputs_of
-from tir_conv.relax.network.shuffles import CHANNELS
 from tir_conv.runtime.plan import Condition
 from tir_conv.tir.evaluation import Sizes, at_sizes
 
@@ -40,19 +41,60 @@ class Stored:
     constant: np.ndarray | None = field(default=None, repr=False)
 
 
+class Region(NamedTuple):
+    """A stored tensor, or a range along one of its axes."""
+
+    stored: Stored
+    axis: int | None = None
+    span: range = range(0)
+
+    def meets(self, other: "Region") -> bool:
+        is_apart = self.axis == other.axis is not None and (
+            self.span.stop <= other.span.start or other.span.stop <= self.span.start
+        )
+        return self.stored is other.stored and not is_apart
+
+
 @dataclass(frozen=True)
 class Step:
     function: str
     arguments: Sequence[Stored]
     results: Sequence[Stored]
     nodes: Sequence[str]  # the source's names for what it computes
+    reads: Sequence[Region]
+    writes: Sequence[Region]  # no element of which another step writes too
+
+    def needs(self, other: "Step") -> bool:
+        return any(read.meets(written) for read in self.reads for written in other.writes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """A step that could take the place of some others."""
+
+    step: Step
+    members: Sequence[int]  # their positions
+    place: int  # the one of those that it would have
+    apart: float  # their estimated seconds, and its own
+    seconds: float
+
+    @property
+    def span(self) -> range:
+        return range(self.members[0], self.members[-1] + 1)
+
+
+@dataclass(frozen=True, eq=False)
 class Function:
     func: tirx.PrimFunc
     sizes: Sizes  # of its first call, by its own names
     may_share_rows: bool  # among a block's threads, if it has reductions and no product
+
+    def __hash__(self) -> int:
+        return hash(tvm_ffi.structural_hash(self.func))
+
+    def __eq__(self, other: object) -> bool:
+        is_alike = isinstance(other, Function) and vars(self) | {"func": 0} == vars(other) | {"func": 0}
+        return is_alike and tir.same(self.func, cast(Function, other).func)
 
 
 @dataclass(frozen=True)
@@ -75,17 +117,18 @@ class Network:
     interface: Interface
     sizes: Sizes
     allow_tf32: bool
+    fusions: Sequence[Fusion]  # that may be used
     declined: Sequence[str]  # why each fusion that was possible is not used
+    chains: Sequence[Chain] = ()  # that are yet to be decided on. Their functions are among the others.
 
 
 def take_apart(
-    arrangement: Arrangement, choices: Choices, interface: Interface, declined: Sequence[str]
+    builder: "Builder", choices: Choices, interface: Interface, declined: Sequence[str]
 ) -> Network:
-    graph, builder = choices.graph, Builder(arrangement, choices)
-    steps = [builder.step(each) for each in arrangement.groups if not builder.is_needless(each)]
+    graph, steps = choices.graph, list(map(builder.step, builder.groups))
     outputs = list(map(builder.stored, outputs_of(graph)))
     return Network(
-        builder.functions,
+        dict(builder.functions),
         steps,
         list(map(builder.stored, graph.inputs)),
         outputs[: len(interface.output_names)],
@@ -93,6 +136,7 @@ def take_apart(
         interface,
         choices.form.sizes,
         choices.form.allow_tf32,
+        choices.fusions,
         declined,
     )
 
@@ -108,8 +152,9 @@ class Builder:
         self._lacks_long = bool(self._form.device.why_no_dtype(narrowing.LONG))
         self._bounds: dict[Any, narrowing.Bounds] = {}  # of the values that are stored as int32 for that
         self.functions: dict[str, Function] = {}
+        self.groups = [each for each in arrangement.groups if not self._is_needless(each)]  # that get a step
 
-    def is_needless(self, group: Group) -> bool:
+    def _is_needless(self, group: Group) -> bool:
         """Whether it would only copy an input for a product, which then reads the input itself."""
         if group.head or len(group.bindings) > 1 or (cast := self._graph.call(group.result, ASTYPE)) is None:
             return False
@@ -121,6 +166,28 @@ class Builder:
         return is_copy
 
     def step(self, group: Group) -> Step:
+        call, nodes = self._call(group), self._graph.nodes(group.results, group.reads)
+        reads = [self._region(each) for each in group.reads if array_of(each) is None]
+        writes = list(map(self._region, group.results))
+        return Step(self._name([group], call), call.arguments, call.results, nodes, reads, writes)
+
+    def chain(self, groups: Sequence[Group], steps: Sequence[Step], needed: Container[Stored]) -> Step | None:
+        """One step for those groups' steps, if their functions can be joined."""
+        by_filter = [replace(x, layer=replace(cast(Layer, x.layer), is_by_filter=True)) for x in groups]
+        if (call := joining.joined(list(map(self._call, by_filter)), needed)) is None:
+            return None
+        nodes = list(dict.fromkeys(name for each in steps for name in each.nodes))
+        reads = [x for each in steps for x in each.reads if x.stored in call.arguments]
+        writes = [x for each in steps for x in each.writes if x.stored in call.results]
+        return Step(self._name(groups, call), call.arguments, call.results, nodes, reads, writes)
+
+    def _region(self, value: Any) -> Region:
+        if (place := self._views.place_of(value)) is None:
+            return Region(self.stored(value))
+        length = int(shape_of(value)[place.axis])
+        return Region(self.stored(value), place.axis, range(place.offset, place.offset + length))
+
+    def _call(self, group: Group) -> joining.Call:
         signature = Signature(self._graph, self.storage_of)
         if group.layer:
             func = products.of_layer(group, self._choices.variant(group.layer), self._form, signature)
@@ -139,8 +206,7 @@ class Builder:
             if part := self.slice_of(value):
                 func = slicing.within(func, position, part)
         arguments, results = (list(map(self.stored, each)) for each in (signature.arguments, group.results))
-        nodes = self._graph.nodes(group.results, group.reads)
-        return Step(self._name(group, func, arguments), arguments, results, nodes)
+        return joining.Call(func, arguments, results)
 
     def slice_of(self, value: Any) -> Slice | None:
         if (place := self._views.place_of(value)) is None:
@@ -202,13 +268,15 @@ class Builder:
         )
         return Storage.plain(dtype if is_kept else self._form.dtype(dtype), value.ty.ndim)
 
-    def _name(self, group: Group, func: tirx.PrimFunc, arguments: Sequence[Stored]) -> str:
+    def _name(self, groups: Sequence[Group], call: joining.Call) -> str:
         """The name of the function, or of an equal one before it."""
+        (func, arguments, _), group = call, groups[-1]
         alike = self._names.setdefault(tvm_ffi.structural_hash(func), [])
         if name := next((each for each in alike if tir.same(self.functions[each].func, func)), ""):
             return name
         labels = [self._graph.label(each) for each in group.operators] + ["mean"] * bool(group.means)
         named = [each for each in dict.fromkeys(labels) if each not in _UNNAMED][:NAMED_OPERATORS]
+        named = [*(self._graph.label(each.head) for each in groups[:-1]), *named]
         alike.append(name := "_".join([*(named or ["convert"]), str(len(self.functions))]))
         sizes = {
             own: at_sizes(size, self._form.sizes) for own, size in sizes_of_call(func, arguments).items()

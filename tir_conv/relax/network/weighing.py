@@ -4,14 +4,12 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import tvm_ffi
-
 from tir_conv.errors import ArgumentError, ScheduleError
 from tir_conv.relax.functions.group import Group
 from tir_conv.relax.graph import spelled_nodes
 from tir_conv.relax.network import scheduling
 from tir_conv.relax.network.arrangement import Arrangement, Arranger
-from tir_conv.relax.network.choices import Choices, Fusion
+from tir_conv.relax.network.choices import OF_GROUPS, Choices, Fusion
 from tir_conv.relax.network.steps import Builder
 
 
@@ -20,7 +18,7 @@ def fastest(choices: Choices) -> tuple[Arrangement, list[str]]:
     arranger, scale = Arranger(choices.graph, choices), _Scale(choices)
     chosen: set[tuple[Fusion, Any]] = set()
     current, declined = arranger.arranged(lambda *_: False), []
-    for fusion in (each for each in choices.fusions if each is not Fusion.ROWS):
+    for fusion in (each for each in choices.fusions if each in OF_GROUPS):
         offered: list[Any] = []
 
         def wants(kind: Fusion, value: Any, tried: Fusion = fusion, asked: list[Any] = offered) -> bool:
@@ -60,11 +58,10 @@ class _Side(NamedTuple):
 class _Scale:
     def __init__(self, choices: Choices) -> None:
         self._choices = choices
-        self._known: dict[Hashable, float] = {}
 
     def side(self, arrangement: Arrangement) -> _Side:
         builder, (groups, storages) = Builder(arrangement, self._choices), _Side({}, {})
-        for group in (each for each in arrangement.groups if not builder.is_needless(each)):
+        for group in builder.groups:
             own = {x: (builder.storage_of(x), builder.slice_of(x)) for x in (*group.reads, *group.results)}
             groups[frozenset(each.var for each in group.operators), frozenset(own.items())] = group
             storages |= own
@@ -75,11 +72,7 @@ class _Scale:
         try:
             for group in groups:
                 name = builder.step(group).function
-                function = builder.functions[name]
-                key = tvm_ffi.structural_hash(function.func), *function.sizes.items()
-                if key not in self._known:
-                    self._known[key] = scheduling.estimate(function, self._choices.form.device)
-                total += self._known[key]
+                total += scheduling.estimate(builder.functions[name], self._choices.form.device)
         except (ArgumentError, ScheduleError):
             return math.inf
         return total

@@ -83,6 +83,10 @@ def bulk(decoder: Decoder) -> Operation:
 
 @OPCODES.define("prefetch")
 def _prefetch(decoder: Decoder) -> Operation:
+    if decoder.flag("global"):  # a hint, which reads nothing that a thread sees
+        decoder.require("L2")
+        decoder.address(*decoder.expect(1))
+        return lambda machine: None
     decoder.require("tensormap")
     space = decoder.option("param", "const") or "generic"
     address = decoder.address(*decoder.expect(1))

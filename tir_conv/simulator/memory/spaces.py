@@ -144,15 +144,17 @@ class Memory:
 
     def check_globally(self, requests: Requests) -> None:
         """Faults if an access to global memory races with another block's, or with an earlier launch."""
-        if self._early is not None and (early := self._full(self._early).ravel()[requests.threads]).any():
+        is_write = requests.kind in (Kind.WRITE, Kind.STRONG_WRITE)
+        must_wait = self._early is not None and (is_write or not requests.buffer.is_settled)
+        if must_wait and (early := self._full(self._early).ravel()[requests.threads]).any():
             cause = f"missing griddepcontrol.wait: {requests.kind} of {requests.buffer.name} comes before it"
             raise Fault(cause, *divmod(int(requests.threads[early.argmax()]), self._threads))
-        if requests.buffer.is_written or requests.kind in (Kind.WRITE, Kind.STRONG_WRITE):
+        if requests.buffer.is_written or is_write:
             self._global_races.access(requests)
 
     def watches(self, buffer: Buffer) -> bool:
         """Whether reads of a global buffer need checking. Nearly all are of tensors that nothing writes."""
-        return buffer.is_written or self._early is not None
+        return buffer.is_written or (self._early is not None and not buffer.is_settled)
 
     def find(
         self, party: Party, space: str, address: int, size: int, alignment: int = 0

@@ -36,8 +36,9 @@ class CudaPasses(lowering.Passes):
         version = arch_version(func.attrs["target"].attrs["arch"])
         has_async_copy = version >= ASYNC_COPY_VERSION
         body = tidy(tir.substitute(func.body, _own_fragments(func.body)))
-        body = lower_mainloops(body, Hardware(copies if has_async_copy else None, has_untyped_shared=True))
-        body = dependent_launch.add_waits(body) if version >= DEPENDENT_LAUNCH_VERSION else body
+        constants = frozenset(each.name for each in tir.constants(func))
+        body = lower_mainloops(body, Hardware(copies if has_async_copy else None, True, constants))
+        body = dependent_launch.add_waits(func, body) if version >= DEPENDENT_LAUNCH_VERSION else body
         return func.with_body(opt_in.make_shared_dynamic(copies.move_vectors_as_words(body)))
 
     def finish_kernel(self, body: tirx.Stmt) -> tirx.Stmt:

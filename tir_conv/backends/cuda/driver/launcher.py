@@ -102,7 +102,7 @@ class Launcher:
             elif lacking:
                 starts.append(self._workspaces(gpu).of_stream(streams.number_of(stream), size).address)
             pointers = parameters.in_plans_order(starts, prepared.offsets, prepared.weights)
-            self._enqueue(prepared.launches, pointers, stream, gpu)
+            self._enqueue(prepared.launches, pointers, stream, gpu, is_captured)
 
     def _give_to_graph(self, gpu: Gpu, capture: streams.Capture, stream: int, size: int) -> list[int]:
         """Ties the code, the weights and any workspace to the graph. Returns the address of the last."""
@@ -130,9 +130,11 @@ class Launcher:
             prepared = self._prepared[key] = _Prepared(self.module(gpu), self._program, symbols, forms)
         return prepared
 
-    def _enqueue(self, launches: Launches, pointers: Sequence[int], stream: int, gpu: Gpu) -> None:
+    def _enqueue(
+        self, launches: Launches, pointers: Sequence[int], stream: int, gpu: Gpu, is_captured: bool
+    ) -> None:
         try:
-            launches.enqueue(pointers, stream)
+            launches.enqueue(pointers, stream, is_captured)
         except DeviceError:
             status, context = driver.cuStreamGetCtx(stream)
             if not status and int(context) != int(gpu.context):

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from tir_conv.backends.cuda.driver import ptx_dump
+from tir_conv.backends.cuda.driver import ptx_dump, streams
 from tir_conv.backends.cuda.driver.calls import beside_capture, call
 from tir_conv.backends.cuda.driver.gpu import Gpu
 from tir_conv.backends.cuda.driver.tensor_maps import MapArgument
 from tir_conv.backends.cuda.program import CudaProgram
+from tir_conv.runtime import ordering
 from tir_conv.runtime.linking import Linked
 from tir_conv.runtime.plan import Launch, Plan, evaluate, map_at
 
@@ -84,18 +85,39 @@ class Launches:
             addresses = (ctypes.c_uint64 * len(launch.arguments))(*map(address_of, launch.arguments))
             shape = (*launch.grid_at(symbols), *launch.block, launch.shared_bytes)
             self._launches.append((function, shape, _dependent(shape) if is_dependent else None, addresses))
+        self._before = (
+            ordering.predecessors(plan) if any(x.after is not None for x in plan.launches) else None
+        )
 
-    def enqueue(self, pointers: Sequence[int], stream: Any) -> None:
+    def enqueue(self, pointers: Sequence[int], stream: Any, is_captured: bool) -> None:
         """Enqueues every launch. `pointers` has the address of each of the plan's tensors."""
         self._words[: len(pointers)] = [*pointers]
         for each in self._maps:
             each.point_at(pointers[each.tensor])
-        for function, shape, config, addresses in self._launches:
-            if config is None:
-                call(driver.cuLaunchKernel, function, *shape, stream, ctypes.addressof(addresses), 0)
-            else:
-                config.hStream = stream
-                call(driver.cuLaunchKernelEx, config, function, ctypes.addressof(addresses), 0)
+        if is_captured and self._before:
+            self._capture_branches(self._before, stream)
+        else:
+            for launch in self._launches:
+                _enqueue(stream, *launch)
+
+    def _capture_branches(self, before: Sequence[Sequence[int]], stream: Any) -> None:
+        """Has each node of the graph wait for just those that it needs. The stream goes on after all."""
+        start, nodes, ends = streams.last_nodes(stream), list[list[Any]](), set[int]()
+        for (function, shape, config, addresses), needed in zip(self._launches, before, strict=True):
+            streams.set_last_nodes(stream, [each for i in needed for each in nodes[i]] if needed else start)
+            is_plain = not nodes or (len(needed) == 1 and needed[0] in ends)  # neither a fork nor a join
+            _enqueue(stream, function, shape, config if is_plain else None, addresses)
+            ends = ends - set(needed) | {len(nodes)}
+            nodes.append(streams.last_nodes(stream))
+        streams.set_last_nodes(stream, [each for i in sorted(ends) for each in nodes[i]])
+
+
+def _enqueue(stream: Any, function: Any, shape: Sequence[int], config: Any, addresses: Any) -> None:
+    if config is None:
+        call(driver.cuLaunchKernel, function, *shape, stream, ctypes.addressof(addresses), 0)
+    else:
+        config.hStream = stream
+        call(driver.cuLaunchKernelEx, config, function, ctypes.addressof(addresses), 0)
 
 
 def _dependent(shape: Sequence[int]) -> Any:

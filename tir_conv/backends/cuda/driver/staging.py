@@ -74,7 +74,7 @@ class _Staged:
 
     def submit(self) -> None:
         if self._graph is None:
-            self._launches.enqueue(self._pointers, self._stream)
+            self._launches.enqueue(self._pointers, self._stream, is_captured=False)
         else:
             call(driver.cuGraphLaunch, self._graph, self._stream)
 
@@ -120,7 +120,7 @@ class _Staged:
         call(driver.cuStreamBeginCapture, self._stream, mode)
         try:
             for _ in range(count):
-                self._launches.enqueue(self._pointers, self._stream)
+                self._launches.enqueue(self._pointers, self._stream, is_captured=True)
         except BaseException:  # a capture that is left open would bar this thread from allocating
             if graph := driver.cuStreamEndCapture(self._stream)[1]:
                 driver.cuGraphDestroy(graph)

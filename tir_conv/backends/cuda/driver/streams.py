@@ -2,6 +2,7 @@
 
 import ctypes
 import numbers
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver
@@ -47,6 +48,22 @@ def capture_of(stream: int) -> Capture:
     if status or state != driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_ACTIVE:
         raise DeviceError("the kernel cannot be launched: an earlier error has spoiled the stream's capture")
     return Capture(int(number), graph)
+
+
+def last_nodes(stream: Any) -> list[int]:
+    """Those of the graph that the next node of a capturing stream would wait for."""
+    status, _, _, _, nodes, *_ = driver.cuStreamGetCaptureInfo(stream)
+    if status:
+        raise DeviceError("the kernel cannot be launched: an earlier error has spoiled the stream's capture")
+    return list(map(int, nodes))
+
+
+def set_last_nodes(stream: Any, nodes: Sequence[int]) -> None:
+    handles = list(map(driver.CUgraphNode, nodes))
+    replace = driver.CUstreamUpdateCaptureDependencies_flags.CU_STREAM_SET_CAPTURE_DEPENDENCIES
+    # Before version 13 of the bindings, the plain name is that of a call with no edge data.
+    update = getattr(driver, "cuStreamUpdateCaptureDependencies_v2", driver.cuStreamUpdateCaptureDependencies)
+    call(update, stream, handles, None, len(handles), replace)
 
 
 def number_of(stream: int) -> int:

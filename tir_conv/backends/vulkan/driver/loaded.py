@@ -13,7 +13,7 @@ from tir_conv.backends.vulkan.driver.gpu import Gpu
 from tir_conv.backends.vulkan.driver.instance import checked, free_with
 from tir_conv.backends.vulkan.program import VulkanProgram, shaders_of
 from tir_conv.errors import DeviceError
-from tir_conv.runtime import timing
+from tir_conv.runtime import ordering, timing
 from tir_conv.runtime.arrays import Call
 from tir_conv.runtime.linking import Linked
 
@@ -76,6 +76,7 @@ class _Session:
         self._gpu, self._buffers, self.symbols = gpu, placed, call.symbols
         launches = [(pipelines[each.name], each) for each in call.plan.launches]
         self._bound = [(each, launch, each.bind(launch, placed, cleanup)) for each, launch in launches]
+        self._waves = ordering.waves(call.plan)
         self._commands = gpu.record(self._record_run, cleanup)
 
     def run(self, call: Call) -> None:
@@ -109,8 +110,10 @@ class _Session:
         vk.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, 1)
 
     def _launch(self, commands: Any) -> None:
-        for each, launch, bound in self._bound:
-            each.dispatch(commands, launch, bound, self.symbols)
+        for wave in self._waves:
+            for each, launch, bound in map(self._bound.__getitem__, wave):
+                each.dispatch(commands, launch, bound, self.symbols)
+            pipeline.barrier(commands)
 
 
 def seconds_between(start: int, end: int, bits: int, nanoseconds_a_tick: float) -> float:

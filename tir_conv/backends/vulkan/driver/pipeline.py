@@ -80,7 +80,6 @@ class Pipeline:
             constants = vk.ffi.new("int32_t[]", [first, *sizes])
             vk.vkCmdPushConstants(commands, self._layout, _STAGE, 0, vk.ffi.sizeof(constants), constants)
             vk.vkCmdDispatch(commands, min(most_x, x - first), y, z)
-            barrier(commands)
 
     def _layouts(self, launch: Launch, cleanup: contextlib.ExitStack) -> tuple[Any, Any]:
         bindings = [

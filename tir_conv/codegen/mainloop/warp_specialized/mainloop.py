@@ -11,7 +11,7 @@ So the producer is already loading the next tile while the consumers are in this
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
@@ -96,7 +96,7 @@ class WarpSpecialized(Mainloop):
         return f"{self.transfer(operand)} into {self._tile_of(operand)}{prologue}"
 
     def lower_kernel(self, kernel: tirx.AttrStmt, loop: tirx.For, hardware: Hardware) -> tirx.Stmt:
-        return _Kernel(self, kernel, loop).build()
+        return _Kernel(self, kernel, loop).build(hardware.constants)
 
     def _load_of(self, operand: Operand) -> TmaLoad:
         return self.walk.loads[operand is self.operands[1]]
@@ -135,7 +135,7 @@ class _Kernel:
         elements = mainloop.shared_bytes(mainloop.stages) // self._size
         self._pool = tirx.decl_buffer((elements,), dtype, "shared", scope="shared.dyn")
 
-    def build(self) -> tirx.Stmt:
+    def build(self, constants: Container[str]) -> tirx.Stmt:
         mainloop, thread, consumers = self._mainloop, self._thread, self._mainloop.threads
         after_epilogue = self._pool.access_ptr("rw", offset=mainloop.epilogue_bytes // self._size)
         set_up = [*(each.prefetch() for each in self._loaders), self._stages.set_up(consumers // WARP)]
@@ -148,8 +148,8 @@ class _Kernel:
             ptx.end_set_up(),
             tirx.IfThenElse(
                 self._warpgroup < consumers // self._group_size,
-                self._for_each_tile(self._consume),
-                tirx.IfThenElse(ptx.is_elected(), self._for_each_tile(self._produce), None),
+                _after_constants(self._for_each_tile(self._consume)),
+                tirx.IfThenElse(ptx.is_elected(), self._produce(constants), None),
             ),
         ]
         kernel = tirx.AttrStmt(0, "hand_threaded", 0, tir.sequence(body))  # TVM adds no barriers within
@@ -161,10 +161,12 @@ class _Kernel:
     def _for_each_tile(self, body: Any) -> tirx.Stmt:
         return persistently(self._block, self._mainloop.most_blocks, self._tile_count, body)
 
-    def _produce(self, tile: tirx.Expr) -> tirx.Stmt:
-        mainloop = self._mainloop
-        position = mainloop.scheduler.position_of(tile)
-        return producer.load_tile(position, mainloop.walk, mainloop.k_tiles, self._loaders, self._stages)
+    def _produce(self, constants: Container[str]) -> tirx.Stmt:
+        mainloop, position = self._mainloop, self._mainloop.scheduler.position_of
+        early = [each for each in self._loaders if each.tensor.name in constants and not mainloop.walk.live]
+        loads = producer.Producer(mainloop.walk, mainloop.k_tiles, self._loaders, self._stages, early)
+        tiles = self._for_each_tile(lambda tile: loads.load_tile(position(tile), tile == self._block))
+        return tir.sequence([loads.start_early(position(self._block)), _after_constants(tiles)])
 
     def _consume(self, tile: tirx.Expr) -> tirx.Stmt:
         mainloop, lane = self._mainloop, self._bindings["threadIdx.x"].node.var
@@ -191,6 +193,10 @@ class _Kernel:
         return look_up(
             walk.live.counts(k_tiles), walk.live.phase.at(self._mainloop.scheduler.position_of(tile))
         )
+
+
+def _after_constants(body: tirx.Stmt) -> tirx.Stmt:
+    return tirx.AttrStmt(0, annotations.AFTER_CONSTANTS, 0, body)
 
 
 def _between_warp_barriers(stores: tirx.For) -> tirx.Stmt:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from tvm import ir, sym, tirx
 
@@ -25,9 +26,9 @@ class Loader:
         is_computed = tir.as_copy(copies.store_of(copy).value) is None
         if (tensor := copies.tensor_of(copy)) is None or (is_computed and copies.is_plain(copy)):
             raise CompileError("the schedule has TMA load an operand that is not a plain copy")
-        self._tensor = tensor
+        self.tensor = tensor
         self._shape = self._shape_with(copy.annotations.get(annotations.SYMBOLIC_SIZES, ()))
-        self._map = tirx.Var(f"{self._tensor.name}_map", ir.PointerType(tirx.TensorMapType()))
+        self._map = tirx.Var(f"{self.tensor.name}_map", ir.PointerType(tirx.TensorMapType()))
 
     @property
     def extents(self) -> tuple[int, int]:
@@ -45,10 +46,10 @@ class Loader:
             box[load.row_dimension] = tile.layout.rows
         corners = {"lower": load.lower, "upper": load.upper} if load.is_im2col else {}
         described = TensorMap(self._shape, tile.layout.element_size, box, strides, tile.width, **corners)
-        return tensor_maps.encode(self._map, self._tensor, described)
+        return tensor_maps.encode(self._map, self.tensor, described)
 
     def prefetch(self) -> tirx.Stmt:
-        return ptx.prefetch_map(self._map, self._tensor)
+        return ptx.prefetch_map(self._map, self.tensor)
 
     def pixel_at(self, position: tirx.Expr) -> dict[str, tirx.Expr]:
         shape = [tirx.const(n, "int32") if isinstance(n, int) else n.astype("int32") for n in self._shape]
@@ -71,30 +72,67 @@ class Loader:
             innermost_first = reversed(symbolic)
             return [next(innermost_first) if size == SYMBOLIC else size for size in self._load.shape]
         fixed = math.prod(size for size in self._load.shape if size != SYMBOLIC)
-        elements = self._tensor.shape[0]
+        elements = self.tensor.shape[0]
         left = sym.Analyzer().simplify(elements // fixed)
         if SYMBOLIC not in self._load.shape and not tir.is_constant(elements, fixed):
-            raise CompileError(f"the schedule's tensor map does not have the size of {self._tensor.name}")
+            raise CompileError(f"the schedule's tensor map does not have the size of {self.tensor.name}")
         return [left if size == SYMBOLIC else size for size in self._load.shape]
 
 
-def load_tile(
-    digits: Place, walk: Walk, k_tiles: int, loaders: Sequence[Loader], stages: Stages
-) -> tirx.Stmt:
-    """The loop that loads each k-tile of the tile at that position."""
-    (m, depth), (n, _) = (each.extents for each in loaders)
-    k_tile = tirx.Var("k_tile", "int32")
-    k, per_tap = digits["slice"] * k_tiles + k_tile, walk.k_tiles_per_tap
-    place = {"g": digits["g"], "m": digits["m"] * m, "n": digits["n"] * n}
-    place |= {"tap": k // per_tap, "channel": k % per_tap * depth}
-    pixel = {
-        tirx.Var(name, "int32"): value
-        for axis, each in zip("mn", loaders, strict=True)
-        for name, value in each.pixel_at(place[axis]).items()
-    }
-    place |= {var.name: var for var in pixel}
-    full = stages.full(stages.stage)
-    loads = [load for i, each in enumerate(loaders) for load in each.start(place, stages.tile(i), full)]
-    body = tir.sequence([*stages.acquire(), *loads, *stages.advance()])
-    body = tirx.IfThenElse(walk.live.has_work(place), body, None) if walk.live else body
-    return tir.sequence([*map(tirx.Bind, pixel, pixel.values()), tir.rolled_loop(k_tile, k_tiles, body)])
+@dataclass(frozen=True)
+class Producer:
+    walk: Walk
+    k_tiles: int
+    loaders: Sequence[Loader]
+    stages: Stages
+    early: Sequence[Loader]  # of constants, whose first k-tiles need not wait for the launch before
+
+    def start_early(self, digits: Place) -> tirx.Stmt:
+        """Their loads for the block's first tile. Each stage then expects the other operand's bytes too."""
+        if not self.early:
+            return tirx.Evaluate(0)
+        stage = tirx.Var("stage", "int32")
+        binds, place = self._place(digits, stage)
+        loads = self._loads(place, stage, self.early)
+        body = tir.sequence([self.stages.expect(stage), *loads])
+        return tir.sequence([*binds, tir.rolled_loop(stage, self._early_stages, body)])
+
+    def load_tile(self, digits: Place, is_first: tirx.Expr) -> tirx.Stmt:
+        """The loop that loads each k-tile of the tile at that position."""
+        stages, k_tile = self.stages, tirx.Var("k_tile", "int32")
+        binds, place = self._place(digits, k_tile)
+        is_due = [tirx.Not(tirx.all(is_first, k_tile < self._early_stages))] if self.early else []
+        due = [
+            stages.wait_until_empty(),
+            stages.expect(stages.stage),
+            *self._loads(place, stages.stage, self.early),
+        ]
+        late = self._loads(place, stages.stage, [each for each in self.loaders if each not in self.early])
+        body = tir.sequence([tir.only_if(is_due, tir.sequence(due)), *late, *stages.advance()])
+        body = tirx.IfThenElse(self.walk.live.has_work(place), body, None) if self.walk.live else body
+        return tir.sequence([*binds, tir.rolled_loop(k_tile, self.k_tiles, body)])
+
+    @property
+    def _early_stages(self) -> int:
+        return min(self.k_tiles, self.stages.count)
+
+    def _loads(self, place: Place, stage: tirx.Expr, loaders: Sequence[Loader]) -> list[tirx.Stmt]:
+        to = (self.stages.tile(self.loaders.index(each), stage) for each in loaders)
+        return [
+            x
+            for each, at in zip(loaders, to, strict=True)
+            for x in each.start(place, at, self.stages.full(stage))
+        ]
+
+    def _place(self, digits: Place, k_tile: tirx.Var) -> tuple[list[tirx.Stmt], Place]:
+        """Where a k-tile lies, and what works out its tile's pixels ahead of the loop."""
+        (m, depth), (n, _) = (each.extents for each in self.loaders)
+        k, per_tap = digits["slice"] * self.k_tiles + k_tile, self.walk.k_tiles_per_tap
+        place = {"g": digits["g"], "m": digits["m"] * m, "n": digits["n"] * n}
+        place |= {"tap": k // per_tap, "channel": k % per_tap * depth}
+        pixel = {
+            tirx.Var(name, "int32"): value
+            for axis, each in zip("mn", self.loaders, strict=True)
+            for name, value in each.pixel_at(place[axis]).items()
+        }
+        return list(map(tirx.Bind, pixel, pixel.values())), place | {var.name: var for var in pixel}

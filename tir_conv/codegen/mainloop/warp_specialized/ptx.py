@@ -7,7 +7,6 @@ from tvm import tirx
 
 from tir_conv import tir
 
-END_OF_SET_UP = "tir_conv_end_set_up"
 _CONSTRAINTS = {"unsigned": "r", "int": "r", "unsigned short": "h", "unsigned long long": "l"}
 
 
@@ -39,8 +38,8 @@ def is_elected() -> tirx.Expr:
 
 
 def end_set_up() -> tirx.Stmt:
-    """The kernel's one block-wide barrier. Nothing before it may touch global memory."""
-    return tir.call_cuda(END_OF_SET_UP, {}, "__syncthreads();")
+    """The kernel's one block-wide barrier."""
+    return tir.call_cuda("tir_conv_end_set_up", {}, "__syncthreads();")
 
 
 def sync_warp() -> tirx.Stmt:

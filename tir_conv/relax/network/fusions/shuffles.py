@@ -12,8 +12,8 @@ from tir_conv.relax.functions.group import Group
 from tir_conv.relax.graph import WIDE, shape_of, values_in
 from tir_conv.relax.groups import RESHAPE, TRANSPOSE
 from tir_conv.relax.layers import dtype_of, name_of
-from tir_conv.relax.network import absorbing
 from tir_conv.relax.network.choices import Wants
+from tir_conv.relax.network.fusions import absorbing
 from tir_conv.relax.network.views import CONCAT
 
 CHANNELS = 1  # the axis

@@ -1,0 +1,174 @@
+"""Finds the layers of a network that could be one chain, and chooses between the two forms of each.
+
+A chain is a function beside those of its layers. So a search measures both, and no record depends on which
+of them a model ends up with.
+"""
+
+import collections
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from tvm.s_tir import meta_schedule as ms
+from tvm.target import Target
+
+from tir_conv import targets
+from tir_conv.errors import ArgumentError, ScheduleError
+from tir_conv.hardware.device import Device
+from tir_conv.hardware.textures import is_texture
+from tir_conv.relax.functions.group import Group
+from tir_conv.relax.graph import WIDE, spelled_nodes
+from tir_conv.relax.network import scheduling
+from tir_conv.relax.network.choices import Choices, Fusion
+from tir_conv.relax.network.steps import Builder, Chain, Network, Step
+from tir_conv.rules.ranking import MARGIN
+from tir_conv.tuning import picks
+from tir_conv.tuning.request import has_record
+
+DENSE, POINTWISE, DEPTHWISE = "dense", "pointwise", "depthwise"
+_AFTER = {DENSE: (POINTWISE, DEPTHWISE), POINTWISE: (POINTWISE, DEPTHWISE), DEPTHWISE: (POINTWISE,)}
+
+
+def with_chains(network: Network, builder: Builder, choices: Choices) -> Network:
+    """The network with each chain that is estimated to be about as fast as its layers, or faster."""
+    groups, device, chains, declined = builder.groups, choices.form.device, list[Chain](), list[str]()
+    readers = collections.Counter(each for step in network.steps for each in step.arguments)
+    for members in _runs(groups, builder, choices):
+        steps = [network.steps[i] for i in members]
+        within = collections.Counter(each for step in steps for each in step.arguments)
+        needed = {*network.outputs, *(readers - within)}
+        if (place := _place(network.steps, members)) is None or _stores_to_its_texture(steps):
+            continue
+        try:
+            if (step := builder.chain([groups[i] for i in members], steps, needed)) is None:
+                continue
+            seconds = scheduling.estimate(builder.functions[step.function], device)
+        except (ArgumentError, ScheduleError) as error:
+            declined.append(
+                _reason(steps, f"no kernel can take it, as {str(error).rpartition('chain: ')[2]}")
+            )
+            continue
+        apart = sum(scheduling.estimate(network.functions[each.function], device) for each in steps)
+        if may_pay(apart, seconds):
+            chains.append(Chain(step, members, place, apart, seconds))
+        else:
+            declined.append(_reason(steps, _times("estimated", apart, seconds)))
+    used = {each.function for each in (*network.steps, *(chain.step for chain in chains))}
+    functions = {name: each for name, each in builder.functions.items() if name in used}
+    return replace(network, functions=functions, chains=chains, declined=[*network.declined, *declined])
+
+
+def may_pay(apart: float, seconds: float) -> bool:
+    """Whether a measurement could find a chain faster."""
+    return seconds < apart * MARGIN
+
+
+def estimated_saving(chain: Chain, device: Device) -> float:
+    """What is left of it after the cost model's error."""
+    return (
+        0 if device.why_no_comparison or device.why_avoid_matrices else chain.apart - chain.seconds * MARGIN
+    )
+
+
+def decided(network: Network, target: Target, database: ms.Database | None) -> Network:
+    """The network in the fastest of its forms, by measurements where there are any, and with no other."""
+    measured, estimated, reasons = dict[Chain, float](), dict[Chain, float](), dict[Chain, str]()
+    for chain in network.chains:
+        own, *layers = (
+            _recorded(network, x, target, database) for x in (chain.step, *_steps(network, chain))
+        )
+        if own is not None and all(each is not None and each[1] == "measured" for each in (own, *layers)):
+            apart = sum(each[0] for each in layers if each)
+            measured[chain], reasons[chain] = apart - own[0], _times("measured", apart, own[0])
+        elif own is None and any(layers):
+            reasons[chain] = "the database has records for its layers, and none for it"
+        else:
+            estimated[chain] = estimated_saving(chain, targets.device_of(target))
+            reasons[chain] = _times("estimated", chain.apart, chain.seconds)
+    chosen = _most_saving(measured, [])
+    chosen += _most_saving(estimated, chosen)
+    gone, new = {i for each in chosen for i in each.members}, {each.place: each.step for each in chosen}
+    steps = [new.get(i, each) for i, each in enumerate(network.steps) if i in new or i not in gone]
+    apart = [_reason(_steps(network, x), why) for x, why in reasons.items() if gone.isdisjoint(x.members)]
+    functions = {each.function: network.functions[each.function] for each in steps}
+    return replace(network, steps=steps, functions=functions, chains=(), declined=[*network.declined, *apart])
+
+
+def _most_saving(savings: Mapping[Chain, float], taken: Sequence[Chain]) -> list[Chain]:
+    """Chains whose steps lie among each other's are never both used, so that each can move its own."""
+    by_span: dict[range, Chain] = {}
+    for chain in sorted(savings, key=savings.__getitem__):
+        if not any(chain.span.start < each.span.stop and each.span.start < chain.span.stop for each in taken):
+            by_span[chain.span] = chain
+    return [by_span[each] for each in picks.most_saving({span: savings[x] for span, x in by_span.items()})]
+
+
+def _steps(network: Network, chain: Chain) -> list[Step]:
+    return [network.steps[i] for i in chain.members]
+
+
+def _recorded(
+    network: Network, step: Step, target: Target, database: ms.Database | None
+) -> tuple[float, str] | None:
+    """The time of a step's best record, and its kind."""
+    function = network.functions[step.function]
+    if not has_record(function.func, target, database):
+        return None
+    entry = scheduling.request_for(function, target, database).entry
+    return None if entry is None else (entry.seconds, entry.kind)
+
+
+def _runs(groups: Sequence[Group], builder: Builder, choices: Choices) -> Iterator[tuple[int, ...]]:
+    """The positions of two or three layers, each of which multiplies a whole result of the one before."""
+    kinds = [_kind(each, choices) for each in groups]
+    makers = {x: i for i, group in enumerate(groups) if kinds[i] and not group.means for x in group.results}
+    before: dict[int, int] = {}
+    for i, group in enumerate(groups):
+        x = group.layer.x if group.layer and not group.prologue else None
+        if x not in makers or kinds[i] not in _AFTER[kinds[makers[x]]] or builder.slice_of(x):
+            continue
+        before[i] = maker = makers[x]
+        yield maker, i
+        if kinds[maker] == DEPTHWISE and maker in before:
+            yield before[maker], maker, i
+
+
+def _kind(group: Group, choices: Choices) -> str:
+    layer = group.layer
+    if layer is None or layer.is_blocked or layer.conv.transposed or layer.conv.dtype != WIDE or group.parts:
+        return ""
+    conv = layer.conv
+    if conv.groups > 1:
+        return DEPTHWISE if conv.groups == conv.in_channels == conv.out_channels else ""
+    if choices.variant(layer):
+        return ""
+    has_window = any((x.kernel, x.stride, x.before, x.after) != (1, 1, 0, 0) for x in conv.windows)
+    return DENSE if has_window or max(layer.upsampling) > 1 else POINTWISE
+
+
+def _place(steps: Sequence[Step], members: Sequence[int]) -> int | None:
+    """That of the last member or else of the first, if the other steps between them allow it."""
+    between = [i for i in range(members[0], members[-1]) if i not in members]
+    if not any(steps[i].needs(steps[each]) for i in between for each in members):
+        return members[-1]
+    return None if any(steps[each].needs(steps[i]) for i in between for each in members) else members[0]
+
+
+def _stores_to_its_texture(steps: Sequence[Step]) -> bool:
+    """Whether a later layer stores a slice of an image that an earlier one reads, which OpenCL forbids."""
+    return any(
+        is_texture(each.scope) and each in step.arguments
+        for i, step in enumerate(steps)
+        for later in steps[i:]
+        for each in later.results
+    )
+
+
+def _reason(steps: Sequence[Step], why: str) -> str:
+    return f"{Fusion.CHAINS.value}, at {spelled_nodes([x for each in steps for x in each.nodes])}: {why}"
+
+
+def _times(kind: str, apart: float, seconds: float) -> str:
+    times = f"it is {kind} at {seconds * 1e6:,.1f} us, against {apart * 1e6:,.1f} us"
+    return times + ", which is too close to tell without a measurement" * (
+        kind == "estimated" and seconds < apart
+    )

@@ -1,0 +1,1 @@
+"""The ways in which a product's launch can take in its neighbours."""
