@@ -14,7 +14,7 @@ from tir_conv.codegen.epilogue.stores import Epilogue, with_followers
 from tir_conv.hardware.dtypes import size_of
 from tir_conv.intrinsics.instruction import ROLES, Role
 from tir_conv.intrinsics.tensor_intrins import Spelling
-from tir_conv.rules.analysis import pattern
+from tir_conv.rules.analysis import arithmetic, pattern
 from tir_conv.rules.analysis.gemm import OUTER_AXIS, Gemm, MissingTaps, Part
 from tir_conv.rules.analysis.memory import Footprint
 from tir_conv.rules.analysis.sizes import formulas_of, has_symbolic_image
@@ -73,7 +73,10 @@ def analyse(sch: Schedule, block: SBlockRV, sizes: Sizes | None = None) -> tuple
         parts=parts,
         operands=operands,
         output=output.describe(
-            str(epilogue.tensors[0].dtype), {axis: parts[axis] for axis in "gmn"}, is_copy=False
+            str(epilogue.tensors[0].dtype),
+            {axis: parts[axis] for axis in "gmn"},
+            False,
+            arithmetic.instructions([each.value for each in epilogue.stores]),
         ),
         output_order="".join(sorted("gmn", key=lambda a: _least_stride(output, parts[a]), reverse=True)),
         form=Spelling(b_first, found.sum_last),

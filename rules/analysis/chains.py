@@ -1,6 +1,7 @@
 """Finds the runs of a function's convolutions in which each reads the result of the one before."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -23,18 +24,16 @@ class ChainGemm(Gemm):
     @staticmethod
     def of(func: tirx.PrimFunc, gemms: Sequence[Gemm], accesses: Sequence[Accesses]) -> "ChainGemm":
         """`func` has a kernel for each of them."""
-        stored, moved = gemms[-1].output.bytes, sum(each.bytes for each in gemms)
-        for gemm, before, after in zip(gemms, accesses, accesses[1:], strict=False):
+        moved = sum(each.bytes for each in gemms)
+        for before, after in itertools.pairwise(accesses):
             tensor = link(before, after)
-            size = before.output.bytes_of(tensor)
-            saved = 0 if is_kept(func, tensor) else size
-            stored, moved = stored + gemm.output.bytes - saved, moved - size - saved
+            moved -= before.output.bytes_of(tensor) * (1 if is_kept(func, tensor) else 2)
         residuals = accesses[-1].output.tensors & {
             x for each in accesses[0].operands.values() for x in each.tensors
         }
         moved -= sum(map(accesses[-1].output.bytes_of, residuals))
         last = {each.name: getattr(gemms[-1], each.name) for each in dataclasses.fields(Gemm)}
-        output = dataclasses.replace(gemms[-1].output, bytes=stored)
+        output = dataclasses.replace(gemms[-1].output, arithmetic=0)  # its rule counts each layer's
         return ChainGemm(**last | {"output": output}, layers=gemms, moved=moved)
 
     @property

@@ -1,18 +1,11 @@
-"""What one block of a chain does in each of its phases, counted from its design, and the time that it takes.
-
-Unlike the other rules' models it counts the epilogues' arithmetic, since a chain has little traffic to hide
-that under.
-"""
+"""What one block of a chain does in each of its phases, counted from its design, and its time."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import tvm_ffi
-from tvm import ir, tirx
 
-from tir_conv import tir
 from tir_conv.codegen.chain.design import DEPTHWISE, HEAD, TAIL, ChainDesign
 from tir_conv.codegen.chain.multipliers import Lanes, Multiplier, Subgroups, Warpgroups
 from tir_conv.codegen.chain.tiles import Tile
@@ -28,8 +21,7 @@ from tir_conv.simulator.counters import count_wavefronts
 
 # A thread's instructions, as our kernels' SASS has them.
 SETUP, COPY, RUN = 120, 9, 6  # finding its places; a vector's load; a run's addresses and predicates
-DIVISION, FUNCTIONS, OTHER_FUNCTION = 9, {"exp": 7, "sigmoid": 16, "tanh": 16, "erf": 24}, 16
-SPARE_REGISTERS = 56  # for addresses, predicates and counters
+SPARE_REGISTERS = 48  # for addresses, predicates and counters
 SHARED_WAITS = 2  # of one step with `wgmma`: its fence, and the end of its multiplications
 NEVER_LATE = 2**20  # the `prefetch` of a phase that waits for no load
 
@@ -50,7 +42,7 @@ class Counts(NamedTuple):
         stored = sum(size_of(str(each.buffer.dtype)) for each in stores[not is_kept :])
         axes = "g" if member.role == DEPTHWISE else "k", member.filter_axis if transposed else "k"
         accesses = member.access(member.image), member.access(member.weights)
-        return Counts(*accesses, *axes, _arithmetic([each.value for each in stores]), stored)
+        return Counts(*accesses, *axes, member.site.gemm.output.arithmetic, stored)
 
 
 def estimate(
@@ -65,7 +57,7 @@ def estimate(
     phases = _Block(device, design, counts, known or registers(design)).phases()
     if device.is_cpu:
         return cpu.estimate(device, blocks, _cpu_clocks(design, phases), 0)
-    return gpu.Phases(device, phases).estimate(gemm, blocks, sum(count for count, _ in phases))
+    return gpu.Phases(device, phases).estimate(gemm, blocks, sum(count for count, _ in phases), design.passes)
 
 
 def registers(design: ChainDesign) -> int:
@@ -81,11 +73,12 @@ def registers(design: ChainDesign) -> int:
     return SPARE_REGISTERS + max(count + throughout * (role != TAIL) for role, count in own.items())
 
 
-def macs(design: ChainDesign) -> int:
-    """The multiply-adds that a block executes."""
-    total = design.pixels * design.chunk * design.products[DEPTHWISE].depth if design.layers.stencil else 0
-    total += sum(design.steps[role] * _step_macs(design, role) for role in design.multipliers)
-    return design.chunks * total
+def macs(design: ChainDesign) -> dict[str, int]:
+    """The multiply-adds that a block executes for each layer."""
+    found = {role: design.steps[role] * _step_macs(design, role) for role in design.multipliers}
+    if design.layers.stencil:
+        found[DEPTHWISE] = design.pixels * design.chunk * design.products[DEPTHWISE].depth
+    return {role: design.chunks * count for role, count in found.items()}
 
 
 def window_instructions(rows: Axis, columns: Axis, thread: Sequence[int]) -> int:
@@ -98,20 +91,6 @@ def _window_loads(rows: Axis, columns: Axis, thread: Sequence[int]) -> int:
     return math.prod(min(a.span(n), n * a.taps) for a, n in zip((rows, columns), thread[1:], strict=True)) + (
         rows.taps * columns.taps
     )
-
-
-def _arithmetic(values: Sequence[tirx.Expr]) -> float:
-    kinds = tirx.Add, tirx.Sub, tirx.Mul, tirx.Div, tirx.Min, tirx.Max, tirx.Cast, tirx.Select, ir.Call
-    distinct = {tvm_ffi.structural_hash(x): x for x in tir.find(values, kinds) if "float" in tir.dtype_of(x)}
-
-    def cost(node: tirx.Expr) -> float:
-        if isinstance(node, ir.Call) and not tir.is_call(node, "if_then_else"):
-            return next(
-                (count for name, count in FUNCTIONS.items() if tir.is_call(node, name)), OTHER_FUNCTION
-            )
-        return DIVISION if isinstance(node, tirx.Div) else 1
-
-    return sum(map(cost, distinct.values()))
 
 
 def _held(multiplier: Multiplier) -> int:
@@ -225,15 +204,14 @@ class _Block:
         accesses += bool(product.channel_bytes) * outputs / width / (down if design.fetched(role) else 1)
         is_last = role == design.layers.products[-1].role
         pools = design.pools and is_last
-        instructions = (
-            outputs * (1 + counts.arithmetic + 2 * pools) + runs * RUN + accesses * gpu.LOAD_INSTRUCTIONS
-        )
+        moving = runs * RUN + accesses * gpu.LOAD_INSTRUCTIONS
+        moving *= 1 if role == DEPTHWISE else gpu.CLOCKS_PER_FRAGMENT_INSTRUCTION
         shared = (not is_last) * 2 * self._size + isinstance(design.multipliers.get(role), Subgroups) * 8
         neighbours = design.chunk if role == DEPTHWISE else 4 * length
         density = min(1, (neighbours if width == length else width) * self._size / SECTOR_BYTES)
         waits = bool(product.channel_bytes or product.element_bytes) and not design.fetched(role)
         return self._idle._replace(
-            instructions=instructions * (1 if role == DEPTHWISE else gpu.CLOCKS_PER_FRAGMENT_INSTRUCTION),
+            instructions=moving + outputs * (counts.arithmetic + 2 * pools),
             shared_traffic=design.threads * outputs * shared
             + self._warps * accesses * 2 * gpu.SHARED_BYTES_PER_CLOCK,
             l2_traffic=design.threads * outputs * (product.element_bytes + counts.stored_bytes) / density,
@@ -252,4 +230,4 @@ class _Block:
 
 def _cpu_clocks(design: ChainDesign, phases: Sequence[tuple[float, gpu.Work]]) -> float:
     issued = sum(count * x.warps * (x.instructions + x.requests * cpu.CLOCKS_PER_COPY) for count, x in phases)
-    return issued + macs(design) * cpu.CLOCKS_PER_MAC["float32"] * bool(design.instruction)
+    return issued + sum(macs(design).values()) * cpu.CLOCKS_PER_MAC["float32"] * bool(design.instruction)

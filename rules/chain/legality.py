@@ -112,11 +112,14 @@ def why_no_fit(design: ChainDesign, device: Device) -> str:
     core = device.chip.architecture
     if cost.registers(design) > min(core.registers_per_thread, core.registers_per_sm // design.threads):
         return "its tiles do not fit the registers"
-    is_dynamic = design.instruction is not None and design.instruction.operand_scope == "shared.dyn"
-    most = device.shared_per_block if is_dynamic else min(device.shared_per_block, STATIC_SHARED_BYTES)
-    if design.shared_bytes > most:
+    if design.shared_bytes > (most := most_shared_bytes(design, device)):
         return f"it needs {design.shared_bytes:,} bytes of shared memory, and the limit is {most:,}"
     return ""
+
+
+def most_shared_bytes(design: ChainDesign, device: Device) -> int:
+    is_dynamic = design.instruction is not None and design.instruction.operand_scope == "shared.dyn"
+    return device.shared_per_block if is_dynamic else min(device.shared_per_block, STATIC_SHARED_BYTES)
 
 
 def sketches(
@@ -130,7 +133,7 @@ def sketches(
     first, step = layers.products[0], multiple(instruction, layers.dtype)
     depths = [0]
     if first.role == HEAD:
-        depths = even_sides(first.depth, [LONGEST_K_TILE], step) if first.depth <= LONGEST_K_TILE else []
+        depths = even_sides(first.depth, [LONGEST_K_TILE], step)
         depths += [each for each in (32, 64) if first.depth > 2 * each and each % step == 0][-1:]
     for (chunk, filters, passes), depth, pixels, warps in itertools.product(
         _channels(layers, instruction), depths, tiles, _warps(instruction, device)

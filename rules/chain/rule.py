@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import SBlockRV
 
-from tir_conv.codegen.chain.design import DEPTHWISE, ChainDesign, Layers
+from tir_conv.codegen.chain.design import DEPTHWISE, TAIL, ChainDesign, Layers
 from tir_conv.codegen.chain.multipliers import Warpgroups
 from tir_conv.codegen.halo import pooling
 from tir_conv.intrinsics.instruction import Instruction
@@ -19,8 +19,9 @@ from tir_conv.rules.chain.tiling import ChainTiling
 from tir_conv.rules.cost import gpu
 from tir_conv.rules.tiling import Fields, either
 
-STAGES = (3, 4, 6, 2)
-SPARE_WORK = 3  # times the least that any tiling executes, past which one is not offered
+STAGES, FEWEST_STAGES = (3, 4, 6, 2), 2
+# Times the least that any tiling executes, past which one is offered only if SMs would else idle.
+SPARE_WORK = 2
 
 
 class Chain(Rule[ChainTiling]):
@@ -38,29 +39,37 @@ class Chain(Rule[ChainTiling]):
         if reason := self._why_none:
             yield Declined(self.name, reason)
             return
-        work = {each: self.extra_work(each) for each in self._sketches() if not self.why_illegal(each)}
-        if not work:
+        padding = {each: self._padding(each) for each in self._sketches() if not self.why_illegal(each)}
+        if not padding:
             yield Declined(self.name, "no tiling fits the registers and the shared memory")
-        elif (least := min(work.values())) > (most := self.site.max_extra_flops):
+        elif (least := min(padding.values())) > (most := self.site.max_extra_flops):
             yield Declined(
-                self.name, f"it would add {least:.2f}x extra work, and max_extra_flops is {most:g}"
+                self.name, f"padding would add {least:.2f}x extra work, and max_extra_flops is {most:g}"
             )
         else:
-            most = min(most, SPARE_WORK * (1 + least) - 1)
-            yield from (self._with_stages(each) for each, extra in work.items() if extra <= most)
+            work = {each: 1 + self.extra_work(each) for each, extra in padding.items() if extra <= most}
+            enough = SPARE_WORK * min(work.values())
+            lean = (
+                x for x in work if work[x] <= enough or self._blocks(self.design(x)) <= self.device.chip.sms
+            )
+            yield from map(self._with_stages, lean)
 
     def choices(self, tiling: ChainTiling) -> Mapping[str, Sequence[int]]:
         design = self.design(tiling)
-        most = max(2, design.chunks * design.period + 1) if self.device.has_async_copy else 2
-        deeper = (tiling.with_knobs(stages=count) for count in STAGES if count <= most)
-        return {"stages": [x.stages for x in deeper if not legality.why_no_fit(self.design(x), self.device)]}
+        most = design.chunks * design.period + 1 if self.device.has_async_copy else FEWEST_STAGES
+        deeper = (self.design(tiling.with_knobs(stages=count)) for count in STAGES if count <= most)
+        return {
+            "stages": [
+                x.stages for x in deeper if x.shared_bytes <= legality.most_shared_bytes(x, self.device)
+            ]
+        }
 
     def why_illegal(self, tiling: ChainTiling) -> str:
         if reason := self._why_none:
             return reason
         if tiling.instruction not in self._instructions:
             return f"its instruction must be {either(self._instructions)}"
-        instruction, shallow = self._instructions[tiling.instruction], tiling.with_knobs(stages=2)
+        instruction, shallow = self._instructions[tiling.instruction], tiling.with_knobs(stages=FEWEST_STAGES)
         reason = legality.why_not_tiles(tiling, self._layers, instruction, self.device)
         return reason or legality.why_no_fit(self.design(shallow), self.device)
 
@@ -81,7 +90,7 @@ class Chain(Rule[ChainTiling]):
 
     def extra_work(self, tiling: ChainTiling) -> float:
         design = self.design(tiling)
-        return self._blocks(design) * cost.macs(design) / self.gemm.macs - 1
+        return self._blocks(design) * sum(cost.macs(design).values()) / self.gemm.macs - 1
 
     def tie_break(self, tiling: ChainTiling) -> tuple[float, ...]:
         return (self.extra_work(tiling),)
@@ -157,6 +166,13 @@ class Chain(Rule[ChainTiling]):
             )
             yield from legality.sketches(self._layers, name, instruction, self.device, tiles)
 
+    def _padding(self, tiling: ChainTiling) -> float:
+        """`extra_work`, less the work that is repeated for each tile of the tail's filters."""
+        counts = cost.macs(design := self.design(tiling))
+        own = counts.pop(TAIL, 0)
+        once = own + sum(counts.values()) / (design.filter_tiles if own else 1)
+        return self._blocks(design) * once / self.gemm.macs - 1
+
     def _with_stages(self, tiling: ChainTiling) -> ChainTiling:
         return tiling.with_knobs(stages=self.choices(tiling)["stages"][0])
 
@@ -168,6 +184,8 @@ class Chain(Rule[ChainTiling]):
         return images * math.prod(-(-extent // side) for extent, side in axes) * design.filter_tiles
 
     def _design(self, tiling: ChainTiling) -> ChainDesign:
+        if tiling.stages != FEWEST_STAGES:
+            return self.design(tiling.with_knobs(stages=FEWEST_STAGES)).with_stages(tiling.stages)
         instruction = self._instructions[tiling.instruction]
         return ChainDesign(
             layers=self._layers,

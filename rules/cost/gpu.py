@@ -8,7 +8,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tir_conv.hardware.device import Chip, CostConstants, Device
+from tir_conv.hardware.device import WARP, Chip, CostConstants, Device
 from tir_conv.rules.analysis.gemm import Gemm
 from tir_conv.rules.base import Estimate
 
@@ -18,6 +18,7 @@ REACHED_BANDWIDTH = 0.9  # of the data sheet's
 SHARED_BYTES_PER_CLOCK = 128  # on one SM, and L1's too
 # Where a warp's instructions depend on its fragments, as in the halo rule's kernels on an H200.
 CLOCKS_PER_FRAGMENT_INSTRUCTION = 1.6
+PLAIN_EPILOGUE = 4  # instructions for an output: a bias with its conversion, a ReLU and the rounding
 LOAD_INSTRUCTIONS = 3  # a load and its address, as our kernels' SASS has them
 # Seconds of a kernel that overlapping still speeds up on an H200: any, and one wave of several blocks an SM.
 LONGEST_OVERLAPPED, LONGEST_CROWDED = 14e-6, 4.5e-6
@@ -54,12 +55,15 @@ class Model:
         self._requests = work.requests - work.wide_requests * (1 - constants.wide)
         self._instructions = work.instructions + (work.registers - self._registers) * constants.spill
 
-    def estimate(self, gemm: Gemm, blocks: int, k_tiles: float) -> Estimate:
-        """The time for that many blocks of that many k-tiles, which move the GEMM's tensors once."""
+    def estimate(self, gemm: Gemm, blocks: int, k_tiles: float, pieces: int = 1) -> Estimate:
+        """The time for that many blocks of that many k-tiles, which move the GEMM's tensors once.
+
+        If a block stores its tile in several `pieces`, all but the last drain under its later work.
+        """
         per_sm = -(-blocks // self._device.chip.sms)
         resident = min(per_sm, self.occupancy())
         full_waves, rest = divmod(per_sm, resident)
-        stores = storing(self._device, gemm, blocks)
+        stores = storing(self._device, gemm, blocks) / pieces
         wave, bound = self._wave(resident, k_tiles, stores)
         clocks = full_waves * wave + (self._wave(rest, k_tiles, stores)[0] if rest else 0)
         return with_memory_and_launch(self._device, gemm, clocks, bound, (blocks, k_tiles, *self._work))
@@ -176,10 +180,17 @@ def with_memory_and_launch(
 ) -> Estimate:
     """The time of a kernel whose busiest SM needs those clocks, and which moves the GEMM's tensors once."""
     chip = device.chip
+    clocks += _activation_clocks(chip, gemm)
     moving, launch = gemm.bytes / _bandwidth(chip), device.launch_seconds
     seconds = overlap(chip.architecture.cost, clocks, moving) / chip.clock_ghz * 1e-9
     bound = "launch" if seconds < launch else "DRAM bandwidth" if moving > clocks else bound
     return Estimate(launch + seconds, bound, counts=counts)
+
+
+def _activation_clocks(chip: Chip, gemm: Gemm) -> float:
+    """Those in which an SM issues what an epilogue has beyond a plain one, such as a GELU."""
+    outputs = gemm.size("g") * gemm.size("m") * gemm.size("n")
+    return outputs * max(0, gemm.output.arithmetic - PLAIN_EPILOGUE) / (chip.sms * SCHEDULERS * WARP)
 
 
 def _bandwidth(chip: Chip) -> float:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tvm import tirx
 
+from tir_conv import tir
 from tir_conv.codegen.halo.stencil import Axis, Stencil
 from tir_conv.hardware.dtypes import size_of
 from tir_conv.intrinsics.instruction import ROLES, SHORT_NAMES, Role
@@ -16,6 +17,7 @@ from tir_conv.rules.base import Site
 
 OUTERMOST = 2**40  # the output pitch of a symbolic batch
 LEADING = "ABCDEF"  # names for the windows before the rows
+_COMPUTED = "an operand is computed, and not simply read"
 
 
 class Reading(NamedTuple):
@@ -46,7 +48,7 @@ class _Tensor(NamedTuple):
 def read(site: Site) -> Reading:
     """The layer, or `Unproven` with the reason why it is not one."""
     gemm = site.gemm
-    if reason := _why_not(gemm):
+    if reason := _why_not(site):
         raise Unproven(reason)
     tensors = _tensors(site)
     sliding = [r for r in ROLES if any(all(_in_window(gemm, r, each)) for each in tensors[r].dimensions)]
@@ -55,17 +57,20 @@ def read(site: Site) -> Reading:
             "no operand is read through overlapping windows" if not sliding else "both operands slide"
         )
     image, other = ROLES if sliding == ["a"] else ROLES[::-1]
+    if not gemm.operands[other].is_copy:
+        raise Unproven(_COMPUTED)
     return _Reader(site, image, other, tensors[image], tensors[other]).read()
 
 
-def _why_not(gemm: Gemm) -> str:
+def _why_not(site: Site) -> str:
+    gemm = site.gemm
     types = (*(each.dtype for each in gemm.operands.values()), gemm.accumulator)
     if gemm.dtype == "int4" or not all(each in SHORT_NAMES for each in types):
         return f"it has no code for {' by '.join(gemm.dtypes)} into {gemm.accumulator}"
     if size_of(gemm.accumulator) == 1:
         return f"it does not sum in {gemm.accumulator}"
-    if not all(each.is_copy for each in gemm.operands.values()):
-        return "an operand is computed, and not simply read"
+    if not all(map(tir.as_converted_copy, site.accesses.values.values())):
+        return _COMPUTED
     if gemm.missing:
         return "its phases have different taps"
     return gemm.why_no_matrix_product
@@ -133,7 +138,8 @@ class _Reader:
         if any(each.is_symbolic for each in windows) and (x_start or self._has_diagonal()):
             raise Unproven("its image is symbolic, and its channels start late or run along a diagonal")
         types = gemm.operands[self._image].dtype, gemm.operands[self._other].dtype, gemm.accumulator
-        layer = Stencil(*axes, windows, x_start, self._w_start, *types, *self._store())
+        stored = "" if gemm.operands[self._image].is_copy else str(self._tensors[self._image].dtype)
+        layer = Stencil(*axes, windows, x_start, self._w_start, *types, *self._store(), stored)
         return Reading(layer, self._image, self._parts, self._tensors)
 
     def _has_diagonal(self) -> bool:

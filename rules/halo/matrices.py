@@ -166,7 +166,7 @@ def _loading(design: Matrices) -> float:
     """A warp's instructions that load fragments, and find them."""
     instruction = design.instruction
     (groups, down, across) = design.fragments
-    size = design.patch.element_size
+    size = size_of(design.layer.x_dtype)
     is_by_words = design.channels * size < VECTOR_BYTES
     words = instruction.m * instruction.depth * size / (WORD_BYTES * design.lanes)
     each = groups * (down * (words if is_by_words else LOAD) + across / design.weight_load.span * LOAD)

@@ -88,7 +88,7 @@ def _view(
 
 def _check_source(copy: s_tir.SBlock, analysed: tirx.Buffer) -> None:
     """TVM may refuse to inline a producer here that it inlined for the analysis."""
-    found = tir.as_copy(copy.body.value)
+    found = tir.as_converted_copy(copy.body.value)
     if found is None or found[0].source.name != analysed.name:
         raise ScheduleError(f"TVM did not inline what lies between {analysed.name} and the convolution")
 

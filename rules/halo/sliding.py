@@ -25,6 +25,7 @@ MOST_UNROLLED_MACS = 1600  # which fit the instruction cache
 MOST_WINDOW, MOST_ROW = 1024, 256  # elements that a thread reads, in all and of one row
 BLOCKS_PER_SIZE = 3  # that are offered for one thread tile and about one number of threads
 CLOCKS_PER_SUM = 4  # before the next can add to its result
+CONVERTED = "its image is converted, and not simply read"
 
 
 class SlidingWindow(PatchRule[SlidingTiling, Sliding]):
@@ -66,6 +67,8 @@ class SlidingWindow(PatchRule[SlidingTiling, Sliding]):
         return Sharing([*threads, *own], exchanges=design.exchanges)
 
     def _why_not_tiles(self, tiling: SlidingTiling) -> str:
+        if self.layer.stored_dtype:
+            return CONVERTED
         if any(block % thread for block, thread in zip(tiling.block, tiling.thread, strict=True)):
             return "its thread's tile must divide its block's"
         return "" if self._fits_registers(tiling.thread) else "its thread's tile does not fit the registers"
@@ -79,6 +82,9 @@ class SlidingWindow(PatchRule[SlidingTiling, Sliding]):
         )
 
     def _sketches(self) -> Iterator[SlidingTiling | Declined]:
+        if self.layer.stored_dtype:
+            yield Declined(self.name, CONVERTED)
+            return
         if not (tiles := self._thread_tiles()):
             window = f"{self.layer.rows.span(1)}x{self.layer.columns.span(1)}"
             yield Declined(self.name, f"its window of {window} pixels does not fit a thread's registers")

@@ -41,7 +41,7 @@ def test_a_few(target):
 
 @pytest.mark.long
 @pytest.mark.parametrize("seed", range(10))
-@pytest.mark.parametrize("target", [A100, H100, H100, ON_VULKAN, ON_ADRENO])
+@pytest.mark.parametrize("target", [A100, H100, SMALL_HOPPER, ON_VULKAN, ON_ADRENO])
 def test_a_thousand(target, seed, request):
     check_drawn(
         T4 if target == A100 and seed % 5 == 4 else target,

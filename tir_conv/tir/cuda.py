@@ -17,6 +17,10 @@ def int_from_cuda(name: str, arguments: Mapping[str, Any], *lines: str) -> tirx.
     return _cuda_function("int", "int32", name, arguments, lines)
 
 
+def float_from_cuda(name: str, arguments: Mapping[str, Any], *lines: str) -> tirx.Expr:
+    return _cuda_function("float", "float32", name, arguments, lines)
+
+
 def _cuda_function(
     returns: str, dtype: str, name: str, arguments: Mapping[str, Any], lines: Iterable[str]
 ) -> Any:

@@ -11,7 +11,7 @@ import tvm_ffi
 from tvm import ir, sym, tirx
 
 from tir_conv.hardware.dtypes import INT4_PER_WORD
-from tir_conv.tir.walking import like, loads
+from tir_conv.tir.walking import dtype_of, like, loads
 
 COMPARISONS = (tirx.LT, tirx.LE, tirx.GT, tirx.GE, tirx.EQ, tirx.NE)
 
@@ -81,6 +81,15 @@ def as_copy(expr: tirx.Expr) -> tuple[ir.TensorLoad, list[tirx.Expr]] | None:
     if (choice := as_choice(expr)) and is_zero(choice[2]) and (inner := as_copy(choice[1])):
         return inner[0], [choice[0], *inner[1]]
     return None
+
+
+def as_converted_copy(expr: tirx.Expr) -> tuple[ir.TensorLoad, list[tirx.Expr]] | None:
+    """`as_copy`, but for one conversion between floats that may follow the load."""
+    if isinstance(expr, tirx.Cast) and isinstance(expr.value, ir.TensorLoad):
+        return (expr.value, []) if all("float" in dtype_of(each) for each in (expr, expr.value)) else None
+    if (choice := as_choice(expr)) and is_zero(choice[2]) and (inner := as_converted_copy(choice[1])):
+        return inner[0], [choice[0], *inner[1]]
+    return as_copy(expr)
 
 
 def or_zero(conditions: Sequence[tirx.Expr], value: tirx.Expr) -> tirx.Expr:

@@ -14,6 +14,7 @@ With only one chunk, the tail may take its filters in several passes. Each k-til
 is a *step* of one pipeline, whose operands are loaded some steps ahead.
 """
 
+import copy
 import functools
 import math
 from collections.abc import Mapping, Sequence
@@ -31,7 +32,7 @@ from tir_conv.intrinsics.instruction import Instruction
 from tir_conv.intrinsics.wgmma import Wgmma
 
 HEAD, DEPTHWISE, TAIL = "head", "depthwise", "tail"
-MOST_FETCHED = 40  # registers that hold an epilogue's operands ahead of it
+MOST_FETCHED = 48  # registers that hold an epilogue's operands ahead of it
 
 
 class Product(NamedTuple):
@@ -135,16 +136,24 @@ class ChainDesign:
     @functools.cached_property
     def multipliers(self) -> Mapping[str, Multiplier]:
         sides = {HEAD: (math.prod(self.patch), self.chunk), TAIL: (self.pixels, self.block[2] // self.passes)}
-        kind, group = multipliers.kind_for(self.instruction), (self.threads, self.warp_size)
+        group = self.threads, self.warp_size
         return {
-            role: kind(self.instruction, *sides[role], *group, each.transposed, self.may_unroll)
+            role: multipliers.of(self.instruction, *sides[role], *group, each.transposed, self.may_unroll)
             for role, each in self.products.items()
             if role in sides
         }
 
-    @property
+    @functools.cached_property
     def is_swizzled(self) -> bool:
         return multipliers.kind_for(self.instruction).is_swizzled
+
+    def with_stages(self, stages: int) -> "ChainDesign":
+        """Keeps what has been worked out, but for what depends on them."""
+        changed = copy.copy(self)
+        for name in ("rings", "shared_bytes"):
+            vars(changed).pop(name, None)
+        vars(changed)["stages"] = stages
+        return changed
 
     def runs(self, role: str) -> Runs:
         if role == DEPTHWISE:

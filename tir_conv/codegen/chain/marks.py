@@ -1,6 +1,5 @@
 """How a `ChainDesign` travels from its rule to the lowering, which makes one kernel of the layers' own."""
 
-import dataclasses
 from collections.abc import Sequence
 
 from tvm import s_tir, tirx
@@ -43,7 +42,7 @@ def join_chains(func: tirx.PrimFunc) -> tirx.PrimFunc:
 
 def _joined(func: tirx.PrimFunc, start: s_tir.SBlock) -> tirx.PrimFunc:
     told = notes.with_records(ChainDesign, notes.read(start.annotations[annotations.CHAIN]))
-    design = dataclasses.replace(ChainDesign(**told), stages=int(start.annotations[annotations.STAGES]))
+    design = ChainDesign(**told, stages=int(start.annotations[annotations.STAGES]))
     means = pooling.Found.within(func.body) if design.pools else None
     func = pooling.without_its_launches(func) if means else func
     nests = tir.nests_of(func)

@@ -81,7 +81,7 @@ class Multiplier(ABC):
         ]
         return min(grids, key=lambda each: (each.down * each.across, each.down * m + each.across * n))
 
-    @property
+    @functools.cached_property
     def own(self) -> tuple[int, int]:
         """A group's rows and columns."""
         return self.grid.down * self.shape[0], self.grid.across * self.shape[1]
@@ -413,6 +413,12 @@ class Lanes(_InRegisters):
         return tir.unrolled(
             self.runs[:2], lambda i, j: body(i, j, lambda at: c[(i * self.grid.across + j) * LANES + at])
         )
+
+
+@functools.lru_cache(maxsize=2**12)
+def of(instruction: Instruction | None, *fields: Any) -> Multiplier:
+    """The one for an instruction, or for none. Many tilings share each."""
+    return kind_for(instruction)(instruction, *fields)
 
 
 def kind_for(instruction: Instruction | None) -> type[Multiplier]:

@@ -1,5 +1,6 @@
 """`Tile`: a matrix in a chain's shared memory, and the copy that fills it."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from tvm import tirx
 from tir_conv import tir
 from tir_conv.codegen.halo.boxes import vector_loop
 from tir_conv.codegen.halo.spread import Spread
-from tir_conv.hardware.device import VECTOR_BYTES
+from tir_conv.hardware.device import SECTOR_BYTES, VECTOR_BYTES
 from tir_conv.intrinsics.layout import SharedLayout, SwizzledTile
 from tir_conv.intrinsics.wgmma import Wgmma
 
@@ -52,7 +53,15 @@ class Tile(NamedTuple):
         return (column // width * self.rows + row) * width + within
 
     def spread(self, vector: int, threads: int) -> Spread:
-        return Spread.of([self.columns // vector, self.rows], threads)
+        """In powers of two if that is no worse, since a thread's addresses then differ by constants."""
+        extents = self.columns // vector, self.rows
+        along = math.gcd(extents[0], threads)
+        even, any_spread = (
+            Spread(extents, (along, min(self.rows, threads // along))),
+            Spread.of(extents, threads),
+        )
+        fills_sectors = along * vector * self.element_size >= SECTOR_BYTES
+        return even if fills_sectors and even.turns <= any_spread.turns + self.is_swizzled else any_spread
 
 
 class Placed(NamedTuple):

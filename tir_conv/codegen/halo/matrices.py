@@ -93,7 +93,10 @@ class Matrices(Design):
         pitches, pitch = {"c": 1}, self.channels if is_short else self._odd(self.channels)
         for side in sides[-2:0:-1]:
             pitches[side.name], pitch = pitch, pitch * side.extent
-        return Box.into(sides, self.layer.x_start, self._size, pitches | {"g": self._odd(pitch)})
+        pitches["g"] = self._odd(pitch)
+        if self.layer.stored_dtype:
+            return Box.scattered(sides, self.layer.x_start, size_of(self.layer.stored_dtype), pitches)
+        return Box.into(sides, self.layer.x_start, self._size, pitches)
 
     @functools.cached_property
     def weights(self) -> Box:

@@ -67,6 +67,7 @@ class Stencil(NamedTuple):
     accumulator: str
     store_axis: str  # along which the epilogue may store vectors
     store_width: int
+    stored_dtype: str = ""  # of the image in memory, if a block converts it as it loads its patch
 
     @property
     def rows(self) -> Axis:

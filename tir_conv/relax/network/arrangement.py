@@ -69,5 +69,5 @@ class Arranger:
         groups = shuffles.with_shuffles(groups, outputs | sliced(), device, asks[Fusion.SHUFFLES])
         # Before the prologues, so that a second output is weighed against the prologue that it replaces.
         groups = absorbing.with_outputs(graph, groups, sliced(), device, asks[Fusion.OUTPUTS])
-        groups = absorbing.with_prologues(graph, groups, outputs | sliced(), device, asks[Fusion.PROLOGUES])
+        groups = absorbing.with_prologues(graph, groups, outputs | sliced(), device, asks)
         return pooling.with_means(graph, groups, sliced(), device, asks[Fusion.MEANS])

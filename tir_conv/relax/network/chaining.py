@@ -36,7 +36,11 @@ def with_chains(network: Network, builder: Builder, choices: Choices) -> Network
         steps = [network.steps[i] for i in members]
         within = collections.Counter(each for step in steps for each in step.arguments)
         needed = {*network.outputs, *(readers - within)}
-        if (place := _place(network.steps, members)) is None or _stores_to_its_texture(steps):
+        # Blocks overlap in a depthwise layer's input, and so cannot store that.
+        is_stored = _kind(groups[members[1]], choices) == DEPTHWISE and not needed.isdisjoint(
+            steps[0].results
+        )
+        if is_stored or (place := _place(network.steps, members)) is None or _stores_to_its_texture(steps):
             continue
         try:
             if (step := builder.chain([groups[i] for i in members], steps, needed)) is None:
@@ -164,7 +168,8 @@ def _stores_to_its_texture(steps: Sequence[Step]) -> bool:
 
 
 def _reason(steps: Sequence[Step], why: str) -> str:
-    return f"{Fusion.CHAINS.value}, at {spelled_nodes([x for each in steps for x in each.nodes])}: {why}"
+    names = [name for each in steps for name in each.nodes or [each.function]]
+    return f"{Fusion.CHAINS.value}, at {spelled_nodes(names)}: {why}"
 
 
 def _times(kind: str, apart: float, seconds: float) -> str:

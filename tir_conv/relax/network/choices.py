@@ -37,6 +37,7 @@ class Fusion(enum.Enum):
     SIBLINGS = "siblings as one layer"
     SHUFFLES = "a channel shuffle in an epilogue"
     PROLOGUES = "a prologue"
+    CONVERSIONS = "an input's conversion in a layer's loads"
     OUTPUTS = "a second output"
     MEANS = "a pooling's sums in an epilogue"
     CHAINS = "layers as one chain"

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tvm import tirx
 from tvm.s_tir import meta_schedule as ms
@@ -20,7 +20,7 @@ from tir_conv.rules.cost.auxiliary import AuxiliaryKernel
 from tir_conv.rules.plain import MAX_THREADS
 from tir_conv.rules.plain import schedule as stages
 from tir_conv.rules.plain.stage import elements
-from tir_conv.rules.problem import Choice, Problem, readable_errors
+from tir_conv.rules.problem import Choice, Problem, readable_errors, text_of
 from tir_conv.tuning import explanation, functions, picks
 from tir_conv.tuning.functions import has_convolution
 from tir_conv.tuning.request import Request, has_record
@@ -53,7 +53,7 @@ def schedule(
 ) -> tuple[tirx.PrimFunc, Summary]:
     try:
         if has_convolution(function.func):
-            return _with_product(request_for(function, target, database))
+            return _with_product(function, request_for(function, target, database))
         return _plainly(function, target)
     except ScheduleError as error:
         raise ScheduleError(f"the model's function {name!r} cannot be scheduled: {error}") from None
@@ -92,17 +92,17 @@ def summary_of(request: Request) -> Summary:
 @one_at_a_time
 def estimate(function: Function, device: Device) -> float:
     """Its seconds by the cost model alone."""
-    return _estimate(function, device, device.chip)
+    return _pick(function, device, device.chip)[1]
 
 
 @functools.lru_cache(maxsize=REMEMBERED)
-def _estimate(function: Function, device: Device, _: Chip) -> float:
-    """Equal devices may have different chips."""
+def _pick(function: Function, device: Device, _: Chip) -> tuple[str, float]:
+    """The cost model's tilings, and their seconds. Equal devices may have different chips."""
     if not has_convolution(function.func):
-        return sum(each.seconds(device) for each in _stages(function, device)[1])
+        return "", sum(each.seconds(device) for each in _stages(function, device)[1])
     problem = Problem(functions.workload(function.func), device, MAX_EXTRA_FLOPS, function.sizes)
     seconds = picks.estimate(problem, choice := picks.best_choice(problem)).seconds
-    return seconds + sum(each.seconds(device) for each in _rest(problem, choice))
+    return text_of(choice), seconds + sum(each.seconds(device) for each in _rest(problem, choice))
 
 
 def _rest(problem: Problem, choice: Choice) -> list[AuxiliaryKernel]:
@@ -118,7 +118,9 @@ def _rest(problem: Problem, choice: Choice) -> list[AuxiliaryKernel]:
     return found
 
 
-def _with_product(request: Request) -> tuple[tirx.PrimFunc, Summary]:
+def _with_product(function: Function, request: Request) -> tuple[tirx.PrimFunc, Summary]:
+    if request.database is None:  # most functions were ranked when their fusions were weighed
+        request = replace(request, tiling=_pick(function, request.device, request.device.chip)[0] or None)
     sch = request.served.schedule() if request.served else request.problem.schedule(request.choice)
     return sch.mod["main"], summary_of(request)
 

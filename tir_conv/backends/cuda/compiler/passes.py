@@ -3,7 +3,15 @@
 from tvm import ir, s_tir, tirx
 
 from tir_conv import tir
-from tir_conv.backends.cuda.compiler import copies, dependent_launch, extremes, fixup, host_maps, opt_in
+from tir_conv.backends.cuda.compiler import (
+    copies,
+    dependent_launch,
+    extremes,
+    fixup,
+    host_maps,
+    opt_in,
+    sigmoids,
+)
 from tir_conv.backends.cuda.device import ASYNC_COPY_VERSION, DEPENDENT_LAUNCH_VERSION, arch_version
 from tir_conv.codegen import lowering
 from tir_conv.codegen.mainloop.base import Hardware
@@ -35,7 +43,7 @@ class CudaPasses(lowering.Passes):
     def after_flattening(self, func: tirx.PrimFunc) -> tirx.PrimFunc:
         version = arch_version(func.attrs["target"].attrs["arch"])
         has_async_copy = version >= ASYNC_COPY_VERSION
-        body = tidy(tir.substitute(func.body, _own_fragments(func.body)))
+        body = tidy(sigmoids.without_division(tir.substitute(func.body, _own_fragments(func.body))))
         constants = frozenset(each.name for each in tir.constants(func))
         body = lower_mainloops(body, Hardware(copies if has_async_copy else None, True, constants))
         body = dependent_launch.add_waits(func, body) if version >= DEPENDENT_LAUNCH_VERSION else body

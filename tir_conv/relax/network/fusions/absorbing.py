@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from tir_conv.relax.functions.group import Group
 from tir_conv.relax.functions.layer import with_runs_of_filters
 from tir_conv.relax.graph import ASTYPE, WIDE, Graph, has_shape, shape_of, values_in
 from tir_conv.relax.layers import dtype_of, name_of
-from tir_conv.relax.network.choices import Wants
+from tir_conv.relax.network.choices import Fusion, Wants
 from tir_conv.relax.network.partition import keeps_meaning_in_te
 from tir_conv.rules.fusion.epilogue import MOST_STORES
 
@@ -33,22 +33,38 @@ def with_moves(
     found, readers = list(groups), readers_of(groups)
     for product in (each for each in groups if each.head and each.result not in needed):
         after, *others = readers[product.result] or [product]
-        if others or after not in found or not _can_follow(graph, product, after, device):
+        if others or after not in found:
             continue
-        if wants(product.result):
-            found[found.index(after)] = _followed(product, after)
+        first, *rest = next(
+            (x for x in _cuts(graph, after) if _can_follow(graph, product, x[0], device)), [None]
+        )
+        if first and wants(product.result):
+            at = found.index(after)
+            found[at : at + 1] = [_followed(product, first), *rest]
             found.remove(product)
     return found
 
 
+def _cuts(graph: Graph, group: Group) -> Iterator[list[Group]]:
+    """The group whole, and then in two wherever it has to store a value anyway, as it does before a norm."""
+    yield [group]
+    for end in reversed(range(1, min(len(group.bindings), kinds.LONGEST_EPILOGUE)) if not group.head else ()):
+        first, rest = (Group(bindings=each) for each in (group.bindings[:end], group.bindings[end:]))
+        passed = {each.var for each in first.bindings}.intersection(rest.operands)
+        if passed == {first.result} and len(graph.readers[first.result]) > 1:
+            yield [first, rest]
+
+
 def with_prologues(
-    graph: Graph, groups: Sequence[Group], needed: set[Any], device: Device, wants: Wants
+    graph: Graph, groups: Sequence[Group], needed: set[Any], device: Device, wants: Mapping[Fusion, Wants]
 ) -> list[Group]:
     """Each layer works out its input as it loads it, if only it reads that."""
     found, readers = list(groups), readers_of(groups)
     for before in (each for each in groups if not each.head and each.result not in needed):
         product, *others = readers[before.result] or [before]
-        if not others and _can_lead(graph, before, product, device) and wants(before.result):
+        is_cast = {name_of(each.value) for each in before.bindings} == {ASTYPE}
+        kind = Fusion.CONVERSIONS if is_cast else Fusion.PROLOGUES
+        if not others and _can_lead(graph, before, product, device) and wants[kind](before.result):
             found[found.index(product)] = replace(product, prologue=before.bindings)
             found.remove(before)
     return found
@@ -126,7 +142,7 @@ def _can_lead(graph: Graph, before: Group, product: Group, device: Device) -> bo
     if layer is None or not layer.x.same_as(before.result) or dtype_of(layer.x) != WIDE:
         return False
     names = {name_of(each.value) for each in before.bindings}
-    if layer.is_blocked or max(layer.upsampling) > 1 or not names <= _CHEAP or names == {ASTYPE}:
+    if layer.is_blocked or max(layer.upsampling) > 1 or not names <= _CHEAP:
         return False
     inputs = operators.inputs_of(before.bindings)
     has_image = any(tir.same(shape_of(each), shape_of(layer.x)) for each in inputs)
