@@ -180,6 +180,7 @@ class Ranking:
 
     def favourite(self, field: Sequence[Ranked]) -> Tiling:
         """The cost model's pick from a field that has its fastest first."""
+        field = [each for each in field if not each.tiling.needs_measuring] or field
         bests = {each.tiling.rule: _seconds(each) for each in reversed(field)}
         names = (name for name in self.rules if name in bests)
         rule = self.rules[functools.reduce(lambda a, b: b if MARGIN * bests[b] < bests[a] else a, names)]

@@ -65,6 +65,11 @@ class Tiling(ABC):
         return 1
 
     @property
+    def needs_measuring(self) -> bool:
+        """Whether the cost model knows too little of its kind to pick it. A search still tries it."""
+        return False
+
+    @property
     def genes(self) -> tuple[object, ...]:
         """The sketch as separate choices, any instruction first. Neighbours differ in few of them."""
         return tuple(self.sketch.split())

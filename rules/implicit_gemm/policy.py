@@ -63,6 +63,10 @@ class Policy(ABC):
         """Why no tiling of the instruction can take these operands, or nothing."""
         return ""
 
+    def other_epilogues(self, sketch: MatrixTiling) -> Iterable[MatrixTiling]:
+        """The sketch with each other way to store its tile that is worth trying."""
+        return ()
+
     @abstractmethod
     def worth_auxiliary_kernels(self, waste: Mapping[Instruction, float]) -> Iterable[Instruction]:
         """The instructions that are offered with repacking and split-K too, which multiply the space."""

@@ -184,7 +184,8 @@ class ImplicitGemm(Rule[MatrixTiling]):
             for slices in split_k.worth_trying(self._variants.gemm(each.repack), self.device, each)
             for is_within in range(1 if fixup.why_not(self.gemm, self.device) else 2)
         )
-        return sketches + [each for each in split if not policy.why_no_fit(each)]
+        stored = (other for each in sketches for other in policy.other_epilogues(each))
+        return sketches + [each for each in (*split, *stored) if not policy.why_no_fit(each)]
 
     def _tiles(self, instruction: Instruction, repack: int, limit: float) -> Iterator[MatrixTiling]:
         policy = self._policy(instruction)

@@ -18,6 +18,7 @@ class MatrixTiling(VectorTiling):
     split: int = 1  # split-K slices, each with blocks of its own
     fixup: int = 0  # 1 if the slices are added within their own launch, and not by a second
     repack: int = 0  # 1 if operands are first copied with their channels last
+    tma_store: int = 0  # 1 if `wgmma`'s results leave by `stmatrix` and TMA, and a residual comes by TMA
 
     rule = "implicit GEMM"
 
@@ -31,18 +32,25 @@ class MatrixTiling(VectorTiling):
             raise ValueError("split must be at least 1" if split < 1 else "repack must be 0 or 1")
         if (fixup := fields.number("fixup", 0)) > (split > 1):
             raise ValueError("fixup must be 0, or with a split of 2 or more, 1")
+        if (tma_store := fields.number("tma_store", 0)) > (instruction.warps > 1):
+            raise ValueError("tma_store must be 0, or with wgmma, 1")
         tiles = cls(instruction=instruction, block=(m, n, k), warp=(warp_m, warp_n))
-        return replace(tiles, split=split, fixup=fixup, repack=repack)
+        return replace(tiles, split=split, fixup=fixup, repack=repack, tma_store=tma_store)
 
     @property
     def sketch(self) -> str:
         tiles = f"{self.instruction.name} block={dimensions(self.block)} warp={dimensions(self.warp)}"
         split = f" split={self.split}" * (self.split > 1) + " fixup=1" * self.fixup
-        return tiles + split + " repack=1" * self.repack
+        return tiles + split + " repack=1" * self.repack + " tma_store=1" * self.tma_store
 
     @property
     def genes(self) -> tuple[object, ...]:
-        return (self.instruction.name, *self.block, *self.warp_grid, self.split, self.fixup, self.repack)
+        variants = self.split, self.fixup, self.repack, self.tma_store
+        return (self.instruction.name, *self.block, *self.warp_grid, *variants)
+
+    @property
+    def needs_measuring(self) -> bool:
+        return bool(self.tma_store)
 
     @property
     def block_tile(self) -> Mapping[str, int]:

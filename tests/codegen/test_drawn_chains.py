@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import tir_conv as tc
 from checks import drawn_chains
-from support import A100, ADRENO, H100, LAVAPIPE, T4
+from support import A100, ADRENO, H100, LAVAPIPE, SMALL_HOPPER, T4
 from tir_conv import testing
 
 ON_VULKAN, ON_ADRENO = (

@@ -14,6 +14,7 @@ from tir_conv import tir
 from tir_conv.codegen import fingerprints, migrations, names, texture_scopes
 from tir_conv.codegen.chain.marks import join_chains
 from tir_conv.codegen.epilogue.clipping import predicate_stores
+from tir_conv.codegen.epilogue.outlining import outline_epilogues
 from tir_conv.codegen.epilogue.prefetching import prefetch_epilogues
 from tir_conv.codegen.epilogue.stores import join_followers
 from tir_conv.codegen.epilogue.swizzling import swizzle
@@ -158,7 +159,8 @@ def _prepared(func: tirx.PrimFunc, most_tensors: int) -> tirx.PrimFunc:
     func = func.with_body(predicate_stores(func.body))
     if texture_scopes.has_root(func) and annotations.IN_TURN in func.body.block.annotations:
         func = func.with_attr(annotations.IN_TURN, 1)
-    return conditions.hidden(workspaces.as_parameters(join_chains(join_followers(func, most_tensors))))
+    func = outline_epilogues(join_chains(join_followers(func, most_tensors)))
+    return conditions.hidden(workspaces.as_parameters(func))
 
 
 def _reopened(func: tirx.PrimFunc) -> tirx.PrimFunc:

@@ -106,6 +106,9 @@ AFTER_CONSTANTS = "tir_conv.after_constants"
 # On a loop of plain arithmetic that has the meaning of one `wgmma`, and on a chain that uses any.
 WGMMA = "tir_conv.wgmma"
 
+# On a warpgroup's epilogue: its results leave by TMA.
+TMA_STORE = "tir_conv.tma_store"
+
 # On the loop that stores accumulators for the epilogue: each warp reads back only what it stores there.
 WARP_EXCHANGE = "tir_conv.warp_exchange"
 

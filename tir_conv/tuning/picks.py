@@ -34,7 +34,9 @@ def search_estimate(problem: Problem, choice: Choice, registers: int | None = No
     """The seconds by which a search ranks a choice, and by which the leading rule stays ahead."""
     seconds = estimate(problem, choice, registers).seconds
     for conv, tiling in problem.kernels(choice):
-        if (factor := conv.handicap(tiling.rule) * _margin(conv)) > 1:
+        if (
+            factor := conv.handicap(tiling.rule) * _margin(conv) * (MARGIN if tiling.needs_measuring else 1)
+        ) > 1:
             seconds += (factor - 1) * conv.estimate(tiling).seconds
     return seconds
 

@@ -7,6 +7,7 @@ from typing import cast
 from tir_conv.codegen.mainloop import base
 from tir_conv.codegen.mainloop.base import Operand
 from tir_conv.codegen.mainloop.warp_specialized.mainloop import WarpSpecialized
+from tir_conv.codegen.mainloop.warp_specialized.tma_epilogue import StoredTile
 from tir_conv.codegen.mainloop.warp_specialized.walk import TmaLoad, Walk
 from tir_conv.codegen.tile_scheduler import TileScheduler
 from tir_conv.hardware.device import VECTOR_BYTES, Device
@@ -36,6 +37,7 @@ class Collective:
         # Where registers are scarce the tile is large, and its stages need the shared memory.
         self.epilogue_columns = math.gcd(tiling.warp[1], 64 if self.accumulators < MOST_ACCUMULATORS else 32)
         rows, size = tiling.warps * instruction.m, size_of(instruction.accumulator)
+        stored = StoredTile(tiling.block[:2], tiling.warp, gemm.size("n")) if tiling.tma_store else None
         self.mainloop = cast(type[WarpSpecialized], base.registered()[instruction.mainloop])(
             operands=list(map(self._operand, ROLES, operands.loads, tiling.block[:2])),
             stages=tiling.stages,
@@ -46,7 +48,10 @@ class Collective:
             instruction=instruction.name,
             walk=Walk(operands.loads, operands.live, per_tap),
             scheduler=self._scheduler(),
-            epilogue_bytes=SharedLayout(rows, self.epilogue_columns, size, ACCUMULATOR_PADDING).bytes,
+            epilogue_bytes=(
+                stored or SharedLayout(rows, self.epilogue_columns, size, ACCUMULATOR_PADDING)
+            ).bytes,
+            stored_tile=stored,
             sms=device.chip.sms,
             shared_limits=_shared_limits(
                 device, tiling.warps * instruction.warps + 1, self.accumulators + prologue_registers(gemm)

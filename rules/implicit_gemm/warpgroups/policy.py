@@ -5,12 +5,14 @@ import itertools
 import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import cast
 
 from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv.codegen.mainloop import base as mainloops
+from tir_conv.codegen.mainloop.warp_specialized import tma_epilogue
 from tir_conv.codegen.mainloop.warp_specialized.mainloop import WarpSpecialized
 from tir_conv.codegen.tile_scheduler import TileScheduler
 from tir_conv.hardware.device import VECTOR_BYTES
@@ -22,7 +24,7 @@ from tir_conv.rules.analysis.pattern import Unproven
 from tir_conv.rules.base import Estimate, Knobs
 from tir_conv.rules.implicit_gemm.policy import Policy, Variants
 from tir_conv.rules.implicit_gemm.tiling import MatrixTiling
-from tir_conv.rules.implicit_gemm.warpgroups import cost, schedule, tma
+from tir_conv.rules.implicit_gemm.warpgroups import cost, schedule, tma, tma_store
 from tir_conv.rules.implicit_gemm.warpgroups.collective import (
     MOST_ACCUMULATORS,
     Collective,
@@ -33,6 +35,7 @@ from tir_conv.rules.tiling import dimensions, doublings, either, narrower
 
 MOST_BOX_SIDE = 256
 MOST_WARPGROUP_ROWS = 128
+SHORT_REDUCTION = 16  # k-tiles
 CONSUMERS = ((1, 1), (2, 1), (1, 2))  # along m and n
 
 
@@ -62,6 +65,13 @@ class ByWarpgroups(Policy):
 
     def worth_auxiliary_kernels(self, waste: Mapping[Instruction, float]) -> Iterable[Instruction]:
         return waste  # each has only a few tiles
+
+    def other_epilogues(self, sketch: MatrixTiling) -> Iterable[MatrixTiling]:
+        """The epilogue matters where the reduction is short, and k-tiles are then as deep as can be."""
+        k_tiles = max(self._operands(sketch.repack).k_tiles(sketch.block[2]))
+        deepest = max(block[2] for block in self.blocks(sketch.instruction, sketch.repack))
+        is_short = k_tiles <= SHORT_REDUCTION and sketch.block[2] == deepest
+        return [replace(sketch, tma_store=1)] if is_short else []
 
     def blocks(self, instruction: Instruction, repack: int) -> Iterable[tuple[int, int, int]]:
         gemm = self.variants.gemm(repack)
@@ -98,7 +108,9 @@ class ByWarpgroups(Policy):
             return _why_not_channels(operands, depth)
         if tiling.split > 1 and (operands.channels % depth or operands.live):
             return "its reduction cannot be split, as some of its k-tiles are part or all padding"
-        return _why_no_strips(tiling, operands)
+        if tiling.tma_store and (tiling.split > 1 or tiling.instruction.n % tma_epilogue.SIDE):
+            return f"with tma_store, it cannot be split, and its n must be a multiple of {tma_epilogue.SIDE}"
+        return (self._why_no_tma_store if tiling.tma_store else "") or _why_no_strips(tiling, operands)
 
     def likeliest(self, sketch: MatrixTiling) -> MatrixTiling | None:
         choices = self.choices(sketch)
@@ -108,7 +120,12 @@ class ByWarpgroups(Policy):
     def choices(self, tiling: MatrixTiling) -> list[list[int]]:
         collective, unit = self.collective(tiling), VECTOR_BYTES // size_of(tiling.instruction.stored_dtype)
         widest = math.gcd(collective.gemm.output.widths["n"], collective.epilogue_columns)
-        return [collective.mainloop.stage_choices(), [unit], [unit], narrower(widest, 2)]
+        return [
+            collective.mainloop.stage_choices(),
+            [unit],
+            [unit],
+            narrower(widest, widest if tiling.tma_store else 2),
+        ]
 
     def collective(self, tiling: MatrixTiling) -> Collective:
         return Collective(self.gemm_of(tiling), self._operands(tiling.repack), self.device, tiling)
@@ -129,6 +146,10 @@ class ByWarpgroups(Policy):
 
     def apply(self, sch: Schedule, block: SBlockRV, gemm: Gemm, tiling: MatrixTiling, knobs: Knobs) -> None:
         schedule.apply(sch, block, gemm, self.collective(tiling), knobs)
+
+    @functools.cached_property
+    def _why_no_tma_store(self) -> str:
+        return tma_store.why_not(self.variants.site.gemm, self.variants.site.accesses)
 
     def _operands(self, repack: int) -> tma.Operands:
         return cast(tma.Operands, self._found(repack))  # `why_not` has been asked

@@ -34,6 +34,9 @@ def apply(sch: Schedule, block: SBlockRV, gemm: Gemm, collective: Collective, kn
     layout = accumulators(tiling, mainloop.scheduler, collective.epilogue_columns)
     strip = write_back.through_shared(sch, view, layout, width, store, collective.device.warp_size)
     sch.annotate(strip, annotations.ACCUMULATORS_PER_LANE, width)
+    if tiling.tma_store:
+        sch.annotate(view.write_back, annotations.TMA_STORE, 1)
+        fingerprints.mark(sch, view.write_back)
     loops = tile_product(sch, view, tiling)
     for copy, operand in zip(copies, mainloop.operands, strict=True):
         fingerprints.mark(sch, copy)

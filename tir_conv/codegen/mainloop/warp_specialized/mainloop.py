@@ -5,7 +5,7 @@
         wait until a stage is empty; start TMA's loads, which mark it full
     a consumer, for each of the block's tiles:
         for each k-tile: wait until it is full; start its wgmmas; wait for the last one's; mark that empty
-        the epilogue, through shared memory of its own
+        the epilogue, through shared memory of its own, and from there by the lanes or by TMA
 
 So the producer is already loading the next tile while the consumers are in this one's epilogue.
 """
@@ -18,11 +18,13 @@ from typing import Any, ClassVar, cast
 from tvm import tirx
 
 from tir_conv import tir
+from tir_conv.codegen.epilogue.outlining import Outline
 from tir_conv.codegen.mainloop import copies
 from tir_conv.codegen.mainloop.base import Hardware, Mainloop, Operand, Transfer
 from tir_conv.codegen.mainloop.warp_specialized import producer, ptx, stages
 from tir_conv.codegen.mainloop.warp_specialized.consumer import Consumer, WgmmaConsumer
 from tir_conv.codegen.mainloop.warp_specialized.prologue import PreparedStages
+from tir_conv.codegen.mainloop.warp_specialized.tma_epilogue import StoredTile, TmaEpilogue
 from tir_conv.codegen.mainloop.warp_specialized.walk import TmaLoad, Walk, look_up
 from tir_conv.codegen.tile_scheduler import TileScheduler, persistently
 from tir_conv.hardware.device import WARP
@@ -49,6 +51,7 @@ class WarpSpecialized(Mainloop):
     epilogue_bytes: int
     sms: int
     shared_limits: Sequence[int]  # the bytes that a block can have with 1, 2 and so on of them on an SM
+    stored_tile: StoredTile | None = None  # if TMA stores it
 
     name = Wgmma.mainloop
     consumer: ClassVar[type[Consumer]] = WgmmaConsumer
@@ -87,9 +90,10 @@ class WarpSpecialized(Mainloop):
     @property
     def heading(self) -> str:
         roles = f"1 producer warp, {self.threads // WARP} consumer warps and {self.stages} stages"
-        return (
-            f"{self.name}: {roles}, for {self.k_tiles} k-tiles; at most {self.most_blocks} persistent blocks"
+        blocks = (
+            f"at most {self.most_blocks} persistent blocks{', which store by TMA' * bool(self.stored_tile)}"
         )
+        return f"{self.name}: {roles}, for {self.k_tiles} k-tiles; {blocks}"
 
     def describe(self, operand: Operand) -> str:
         prologue = "" if operand.is_plain else ", where the consumers apply its prologue"
@@ -130,15 +134,24 @@ class _Kernel:
         shared = [
             each.buffer for each in tir.find(self._body, tirx.AllocBuffer) if each.buffer.scope() != "local"
         ]
-        (self._epilogue_tile,) = [each for each in shared if not any(map(each.same_as, tiles))]
-        self._size = size_of(dtype := str(self._epilogue_tile.dtype))
+        self._exchanged = [each for each in shared if not any(map(each.same_as, tiles))]  # unless TMA stores
+        self._by_tma = self._tma_epilogue()
+        self._size = size_of(dtype := str(self._exchanged[0].dtype) if self._exchanged else "int32")
         elements = mainloop.shared_bytes(mainloop.stages) // self._size
         self._pool = tirx.decl_buffer((elements,), dtype, "shared", scope="shared.dyn")
 
     def build(self, constants: Container[str]) -> tirx.Stmt:
         mainloop, thread, consumers = self._mainloop, self._thread, self._mainloop.threads
         after_epilogue = self._pool.access_ptr("rw", offset=mainloop.epilogue_bytes // self._size)
-        set_up = [*(each.prefetch() for each in self._loaders), self._stages.set_up(consumers // WARP)]
+        set_up = [each.prefetch() for each in self._loaders]
+        maps, consume = (
+            [x for each in self._loaders for x in each.encode()],
+            self._for_each_tile(self._consume),
+        )
+        if self._by_tma:
+            maps, consume = [*maps, *self._by_tma.encode()], self._by_tma.around(consume)
+            set_up += self._by_tma.set_up(consumers // WARP)
+        set_up.append(self._stages.set_up(consumers // WARP))
         body = [
             tirx.AllocBuffer(self._pool),
             tirx.Bind(self._start, ptx.aligned_address(after_epilogue, stages.ALIGNMENT)),
@@ -148,7 +161,7 @@ class _Kernel:
             ptx.end_set_up(),
             tirx.IfThenElse(
                 self._warpgroup < consumers // self._group_size,
-                _after_constants(self._for_each_tile(self._consume)),
+                _after_constants(consume),
                 tirx.IfThenElse(ptx.is_elected(), self._produce(constants), None),
             ),
         ]
@@ -156,7 +169,13 @@ class _Kernel:
         kernel = tirx.AttrStmt(0, "tirx.launch_bounds_min_blocks_per_sm", mainloop.blocks_per_sm, kernel)
         kernel = _bind(thread, "threadIdx.x", tirx.const(consumers + WARP, "int32"), kernel)
         kernel = _bind(self._block, "blockIdx.x", tirx.min(self._tile_count, mainloop.most_blocks), kernel)
-        return tir.sequence([*(statement for each in self._loaders for statement in each.encode()), kernel])
+        return tir.sequence([*maps, kernel])
+
+    def _tma_epilogue(self) -> TmaEpilogue | None:
+        if (tile := self._mainloop.stored_tile) is None:
+            return None
+        (outline,) = filter(None, map(Outline.within, tir.find(self._body, tirx.Evaluate)))
+        return TmaEpilogue(tile, outline, self._start - tile.bytes, self._warpgroup, self._thread)
 
     def _for_each_tile(self, body: Any) -> tirx.Stmt:
         return persistently(self._block, self._mainloop.most_blocks, self._tile_count, body)
@@ -171,10 +190,14 @@ class _Kernel:
     def _consume(self, tile: tirx.Expr) -> tirx.Stmt:
         mainloop, lane = self._mainloop, self._bindings["threadIdx.x"].node.var
         consumer = mainloop.consumer(self._loop, self._instruction, mainloop.tiles, self._stages, lane)
+        position = mainloop.scheduler.position_of(tile)
 
         def change(node: Any) -> tirx.Stmt:
             if isinstance(node, tirx.AllocBuffer):
-                return tirx.Evaluate(0) if node.buffer.same_as(self._epilogue_tile) else node
+                return tirx.Evaluate(0) if any(map(node.buffer.same_as, self._exchanged)) else node
+            if isinstance(node, tirx.Evaluate):
+                is_epilogue = self._by_tma and Outline.within(node)
+                return self._by_tma.after(position, *consumer.own_buffers.values()) if is_epilogue else node
             if node.loop_var.same_as(self._loop.loop_var):
                 return consumer.multiply_tile(self._k_tiles(tile))
             return _between_warp_barriers(node) if annotations.WARP_EXCHANGE in node.annotations else node
@@ -183,8 +206,11 @@ class _Kernel:
         indices["threadIdx.y"] = self._warpgroup % (mainloop.threads // self._group_size)
         old = {tag: each.node.var for tag, each in self._bindings.items()}
         values = {var: indices[tag].astype(tir.dtype_of(var)) for tag, var in old.items()}
-        body = tir.rewrite(self._body, (tirx.For, tirx.AllocBuffer), change)
-        return tir.substitute(body, {**values, **consumer.own_buffers, self._epilogue_tile: self._pool})
+        body = tir.rewrite(self._body, (tirx.For, tirx.AllocBuffer, tirx.Evaluate), change)
+        body = tir.substitute(
+            body, {**values, **consumer.own_buffers, **dict.fromkeys(self._exchanged, self._pool)}
+        )
+        return tir.sequence([self._by_tma.before(position), body]) if self._by_tma else body
 
     def _k_tiles(self, tile: tirx.Expr) -> tirx.Expr:
         walk, k_tiles = self._mainloop.walk, self._mainloop.k_tiles

@@ -104,14 +104,45 @@ def load_box(
     return _asm(f"load_{mode}_{len(at)}d", arguments, opcode, f"{operands};")
 
 
+def store_box(tensor_map: tirx.Var, at: Sequence[tirx.Expr], source: tirx.Expr) -> tirx.Stmt:
+    """Starts a TMA store of a matrix, as a group of its own. What lies outside the tensor is left out."""
+    arguments = {"unsigned long long map": tirx.address_of(tensor_map), "int c0": at[0], "int c1": at[1]}
+    store = "cp.async.bulk.tensor.2d.global.shared::cta.tile.bulk_group [%0, {%1, %2}], [%3]; "
+    return _asm("store_tile_2d", arguments | {"unsigned from": source}, store, "cp.async.bulk.commit_group;")
+
+
+def wait_for_stores(reads_only: bool) -> tirx.Stmt:
+    """Waits for this thread's TMA stores, or only until they have read their shared memory."""
+    suffix = ".read" * reads_only
+    return _asm(f"wait_for_stores{suffix.replace('.', '_')}", {}, f"cp.async.bulk.wait_group{suffix} 0;")
+
+
+def load_matrices(registers: tirx.Buffer, address: tirx.Expr) -> tirx.Stmt:
+    """Reads 16 by 16 elements in the accumulators' layout. Each lane gives the address of eight."""
+    text = '"ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" :'
+    return _move_vector("load_matrices", registers, address, text, "=r", ":")
+
+
+def store_matrices(address: tirx.Expr, registers: tirx.Buffer) -> tirx.Stmt:
+    text = '"stmatrix.sync.aligned.m8n8.x4.shared.b16 [%4], {%0, %1, %2, %3};" ::'
+    return _move_vector("store_matrices", registers, address, text, "r", ",")
+
+
+def from_lane(value: tirx.Expr, lane: tirx.Expr) -> tirx.Expr:
+    arguments = {"float value": value, "int lane": lane}
+    return tir.float_from_cuda("tir_conv_from_lane", arguments, "return __shfl_sync(~0u, value, lane);")
+
+
 def load_vector(registers: tirx.Buffer, address: tirx.Expr) -> tirx.Stmt:
     """Reads 16 bytes of shared memory."""
-    return _move_vector("load", registers, address, '"ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];" :', "=r", ":")
+    return _move_vector(
+        "load_vector", registers, address, '"ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];" :', "=r", ":"
+    )
 
 
 def store_vector(address: tirx.Expr, registers: tirx.Buffer) -> tirx.Stmt:
     return _move_vector(
-        "store", registers, address, '"st.shared.v4.b32 [%4], {%0, %1, %2, %3};" ::', "r", ","
+        "store_vector", registers, address, '"st.shared.v4.b32 [%4], {%0, %1, %2, %3};" ::', "r", ","
     )
 
 
@@ -155,7 +186,7 @@ def _move_vector(
     words = ", ".join(f'"{kind}"(((unsigned*)vector)[{i}])' for i in range(4))
     arguments = {"void* vector": tirx.address_of(registers[0]), "unsigned address": address}
     lines = f"asm volatile({text}", f"    {words}", f'    {joint} "r"(address) : "memory");'
-    return tir.call_cuda(f"tir_conv_{name}_vector", arguments, *lines)
+    return tir.call_cuda(f"tir_conv_{name}", arguments, *lines)
 
 
 def _asm(name: str, arguments: Mapping[str, Any], *text: str) -> tirx.Stmt:
