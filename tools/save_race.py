@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import tir_conv as tc
-from racing import contents
+from racing import contents, contrasts
 from racing.manifest import Manifest
 from racing.saving import Saver
 from tir_conv import targets
@@ -27,6 +27,7 @@ def save(
     count: int,
     folder: Path,
     models: Sequence[tuple] = (),
+    timed: Sequence[tuple[str, contrasts.Contrast]] = (),
 ) -> None:
     """`models` has the arguments of `Saver.model` for each."""
     saver, device = Saver(target), targets.device_of(target)
@@ -38,6 +39,8 @@ def save(
         cases=[saver.timed(name, conv, count) for name, conv in convs.items()],
         networks=[saver.network("resnet50", [batch, 3, 224, 224]) for batch in batches],
         models=[saver.model(*each) for each in models],
+        small_contrasts=[saver.contrast(*each) for each in contrasts.small(target)],
+        contrasts=[saver.contrast(*each) for each in timed],
     )
     saver.finish(listed, folder)
 
@@ -79,7 +82,8 @@ def main() -> None:
         if not (isinstance(device, CudaDevice) and device.has_matrix_units):
             sys.exit(f"target must be for CUDA with tensor cores, not {options.target!r}")
         batches = [batch for batch in (1, 32) if options.match in f"resnet50 whole n{batch} at 224"]
-        if not (convs := contents.timed(options.match)) and not batches:
+        timed = list(contrasts.timed(options.target, options.match).items())
+        if not (convs := contents.timed(options.match)) and not batches and not timed:
             sys.exit(f"no case's name contains {options.match!r}")
         if options.models is not None and importlib.util.find_spec("torch") is None:
             sys.exit("--models needs PyTorch: run this under tools/with-torch")
@@ -91,7 +95,7 @@ def main() -> None:
         sys.exit(str(error))
     if options.python:
         add_packages(options.python, options.folder)
-    save(convs, batches, options.target, options.candidates, options.folder, models)
+    save(convs, batches, options.target, options.candidates, options.folder, models, timed)
     size = sum(each.stat().st_size for each in options.folder.rglob("*"))
     print(f"{size / 1e6:.1f} MB. Copy the folder to the GPU's machine, and run its race.py there.")
     sys.exit(f"that is over {MOST_BYTES // 10**6} MB: ask for fewer candidates" if size > MOST_BYTES else 0)

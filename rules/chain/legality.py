@@ -134,7 +134,7 @@ def sketches(
     depths = [0]
     if first.role == HEAD:
         depths = even_sides(first.depth, [LONGEST_K_TILE], step)
-        depths += [each for each in (32, 64) if first.depth > 2 * each and each % step == 0][-1:]
+        depths += [each for each in (32, 64, 128) if first.depth > 2 * each and each % step == 0][-2:]
     for (chunk, filters, passes), depth, pixels, warps in itertools.product(
         _channels(layers, instruction), depths, tiles, _warps(instruction, device)
     ):

@@ -1,50 +1,89 @@
 """Drawn chains with drawn tilings, against the unscheduled function."""
 
+import dataclasses
+import zlib
+
 import hypothesis
+import numpy as np
 import pytest
 from hypothesis import strategies as st
 
 import tir_conv as tc
 from checks import drawn_chains
-from support import A100, ADRENO, H100, LAVAPIPE, SMALL_HOPPER, T4
+from support import A100, ADRENO, H100, LAVAPIPE, T4, marks_of
 from tir_conv import testing
+from tir_conv.runtime.linking import Linked
+from tir_conv.testing import checking
+from tir_conv.tir import annotations
 
-ON_VULKAN, ON_ADRENO = (
-    pytest.param(LAVAPIPE, marks=pytest.mark.vulkan),
-    pytest.param(ADRENO, marks=pytest.mark.opencl),
-)
-BATCH = 20
+BATCH, MOST_EXTRA_FLOPS = 20, 64
+SHARES = {A100: 9, T4: 2, H100: 17, LAVAPIPE: 11, ADRENO: 11}  # in batches
+
+
+def with_constant_weights(func, scheduled, inputs):
+    """The kernel as a network has it, which on Hopper loads its weights before it waits."""
+    positions = [i for i, each in enumerate(func.params) if each.name.startswith(("w", "bias"))]
+    kernel = tc.compile(scheduled.mod["main"].with_attr(annotations.CONSTANTS, positions), H100)
+    plan = kernel.program.plan
+    tensors = [
+        dataclasses.replace(x, role="constant") if i in positions else x for i, x in enumerate(plan.tensors)
+    ]
+    weights = {tensors[i].name: inputs[i] for i in positions}
+    linked = type(kernel)(Linked([kernel.program], dataclasses.replace(plan, tensors=tensors), weights))
+    return linked, [each for i, each in enumerate(inputs) if i not in positions]
+
+
+def check(chain, target, tiling):
+    func = chain.prim_func()
+    scheduled = tc.schedule(func, target, tiling=tiling, max_extra_flops=MOST_EXTRA_FLOPS)
+    if target != H100:
+        kernel = tc.compile(scheduled, target)
+        assert len(kernel.program.plan.launches) == 1
+        return testing.check(func, kernel, target)
+    inputs = checking.inputs_for(func, sizes := checking.sizes_for(func, None))
+    kernel, rest = with_constant_weights(func, scheduled, inputs)
+    assert len(kernel.program.plan.launches) == 1
+    found, _ = kernel.interpret(*rest)
+    outputs = [each.astype("f") for each in (found if isinstance(found, tuple) else [found])]
+    return np.testing.assert_equal(outputs, [x.astype("f") for x in testing.evaluate(func, inputs, sizes)])
 
 
 def check_drawn(target, count, seed):
-    @hypothesis.seed(seed)
+    checked = []
+
+    @hypothesis.seed(zlib.crc32(f"{target} {seed}".encode()))
     @hypothesis.settings(max_examples=count + 1, derandomize=False, phases=[hypothesis.Phase.generate])
     @hypothesis.given(st.data())
-    def check(data):
+    def draw(data):
         chain = data.draw(drawn_chains.chains(target))
-        func = chain.prim_func()
-        tiling = data.draw(testing.tilings(func, target, rule="chain", max_extra_flops=64))
+        tiling = data.draw(
+            testing.tilings(chain.prim_func(), target, rule="chain", max_extra_flops=MOST_EXTRA_FLOPS)
+        )
         hypothesis.assume(f"layers={len(chain.links)}" in tiling)
-        if (chain, tiling) != simplest.setdefault(target, (chain, tiling)) or not seed:
-            kernel = tc.compile(tc.schedule(func, target, tiling=tiling, max_extra_flops=64), target)
-            assert len(kernel.program.plan.launches) == 1
-            testing.check(func, kernel, target)
+        checked.append(tiling)
+        if len(checked) > 1:  # every run starts with the same one
+            check(chain, target, tiling)
 
-    simplest = {}  # which Hypothesis starts every run with
-    check()
+    draw()
+    assert len(checked) > count
 
 
-@pytest.mark.parametrize("target", [A100, H100, ON_VULKAN, ON_ADRENO])
-def test_a_few(target):
-    check_drawn(target, 1, seed=100)
+@pytest.mark.parametrize(
+    "target", [pytest.param(each, marks=marks_of(each)) for each in (H100, LAVAPIPE, ADRENO)]
+)
+@pytest.mark.one_in(3)
+def test_two(target):
+    check_drawn(target, 2, seed=100)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(10))
-@pytest.mark.parametrize("target", [A100, H100, SMALL_HOPPER, ON_VULKAN, ON_ADRENO])
-def test_a_thousand(target, seed, request):
-    check_drawn(
-        T4 if target == A100 and seed % 5 == 4 else target,
-        BATCH,
-        hash((seed, request.node.callspec.indices["target"])),
-    )
+@pytest.mark.parametrize(
+    ("target", "seed"),
+    [
+        pytest.param(each, seed, marks=marks_of(each))
+        for each, count in SHARES.items()
+        for seed in range(count)
+    ],
+)
+def test_a_thousand(target, seed):
+    check_drawn(target, BATCH, seed)

@@ -2,16 +2,18 @@
 
 import dataclasses
 import os
+import shutil
 import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import save_race
 import tir_conv as tc
 from benchmarks import validate_cost_model
-from racing import contents, jobs, manifest, saving
+from racing import contents, contrasts, jobs, manifest, saving
 from racing.isolation import Outcome, Worker
 from racing.report import Report, Times
 from support import A100, ROOT, problem_of, run_python, small, with_torch
@@ -44,6 +46,7 @@ def folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(contents, "checks", lambda _: {name: checks[name] for name in ("split-K", "Winograd")})
         patch.setattr(contents, "vulkan", lambda: {name: shaders[name] for name in names})
+        patch.setattr(contrasts, "small", lambda _: [])
         save_race.save(CASES, [], A100, 2, made := tmp_path_factory.mktemp("race"))
     tools = {each.stem for each in (ROOT / "tools").iterdir()} - {"race", "racing", "virtual_gpu"}
     for name in ("tvm", "tvm_ffi", "rich", "filelock", *tools):  # which the GPU's machine lacks
@@ -189,6 +192,30 @@ def test_model_is_saved_without_its_weights_and_checked_against_pytorch(tmp_path
         status, (first, second) = race(tmp_path, tmp_path / "out", "--models", "--folder", folder)
         forms = {name.partition(", ")[2]: verdict for name, (verdict, _) in (first | second).items()}
         assert (status, forms) == (0, dict.fromkeys(["fused", "unfused", "cuDNN", "torch.compile"], "right"))
+
+
+@pytest.mark.long
+def test_stored_contrasts_are_checked_and_rehearsed(tmp_path):
+    tools, options = Path(save_race.__file__).parent, ("--folder", STORED / "v6" / "race")
+    status, stages = race(tools, tmp_path, *options, VIRTUAL_GPU_CHIPS="nvidia-h100")
+    assert (status, [len(each) for each in stages[:3]]) == (0, [3, 3, 2])
+    assert {row[0] for stage in stages[:3] for row in stage.values()} == {"right"}
+
+
+def test_contrast_fails_where_a_form_is_wrong(tmp_path):
+    shutil.unpack_archive(STORED / "v6" / "race" / manifest.KERNELS, tmp_path)
+    case = manifest.read(STORED / "v6" / "race").small_contrasts[0]
+    *inputs, output = np.load(example := tmp_path / case["example"]).values()
+    np.savez(example, *inputs, output + 1)
+    assert jobs.on_example(case, tmp_path / next(iter(case["kernels"])), False).verdict == "FAILED"
+
+
+def test_forms_times_are_held_against_the_first(tmp_path):
+    report = Report(tmp_path)
+    for form, seconds in (("apart", 6e-6), ("as a chain", 4e-6)):
+        report.add_form("block", form, Outcome("right", "", seconds))
+    assert "4.0 us, measured: 1.50x as fast as apart" in (tmp_path / "race.md").read_text()
+    assert (tmp_path / "contrasts.csv").read_text().splitlines()[-1] == "block,as a chain,4.00"
 
 
 def test_models_times_become_a_summary_and_a_table(tmp_path):

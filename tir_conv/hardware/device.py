@@ -109,7 +109,7 @@ class Device(ABC):
 
     @property
     def join_seconds(self) -> float | None:
-        """What it costs a launch to wait for another branch, or None if launches only run in turn."""
+        """What it costs a launch to wait for another branch: 0 with barriers, and None if there are none."""
         return None
 
     @property

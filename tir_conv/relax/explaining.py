@@ -85,7 +85,7 @@ def of_network(
 ) -> ModelExplanation:
     told = timeline.of(network, summaries, device)
     steps = [(step.function, summary) for step, summary in zip(network.steps, told.summaries, strict=True)]
-    overlapped = sum(each.seconds for each in told.summaries) - told.seconds
+    overlapped = round(sum(each.seconds for each in told.summaries) - told.seconds, 12)
     return ModelExplanation(steps, layers, device, network.sizes, network.declined, overlapped)
 
 

@@ -1,6 +1,6 @@
 """The order of a plan's launches, where some may run side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tir_conv.runtime.plan import Plan
 
@@ -20,10 +20,10 @@ def ancestors(plan: Plan) -> list[int]:
     return found
 
 
-def waves(plan: Plan) -> list[list[int]]:
-    """The launches in groups, each of which needs only the groups before it."""
+def waves(after: Iterable[Iterable[int]]) -> list[list[int]]:
+    """Launches that wait for those others, in groups. Each group needs only the groups before it."""
     depths, found = list[int](), list[list[int]]()
-    for i, before in enumerate(predecessors(plan)):
+    for i, before in enumerate(after):
         depths.append(max((depths[each] + 1 for each in before), default=0))
         found += [[]] * (depths[i] == len(found))
         found[depths[i]].append(i)

@@ -70,6 +70,41 @@ def against_reference(case: Case, path: Path) -> Outcome:
     return Outcome("right", f"on the {kernel.device}")
 
 
+def on_example(case: Case, path: Path, is_interpreted_too: bool) -> Outcome:
+    """One form of a small contrast, against its example's outputs or against the interpreter's."""
+    kernel, stored = tc.load(path), list(np.load(path.with_name(case["example"])).values())
+    inputs, expected = stored[: len(kernel.input_names)], stored[len(kernel.input_names) :]
+    with warnings.catch_warnings(
+        action="error" if is_interpreted_too else "ignore", category=tc.NoGpuWarning
+    ):
+        found = _each(kernel(*inputs))
+    expected = _each(kernel.interpret(*inputs)[0]) if is_interpreted_too else expected
+    if (error := max(map(_error, found, expected))) > case["tolerance"]:
+        return Outcome("FAILED", f"off by {error:.1e} on the {kernel.device}")
+    return Outcome("right", f"on the {kernel.device}")
+
+
+def time_form(path: Path, plainest: Path) -> Outcome:
+    """One form of a contrast, which must agree with the one without the optimisation."""
+    (inputs, expected), kernel = _drawn_for(plainest), tc.load(path)
+    if (error := max(map(_error, _each(_on_gpu(kernel, inputs)), expected))) > 4 * _ROUNDING["float16"]:
+        return Outcome("FAILED", f"off by {error:.1e}")
+    seconds = statistics.median(kernel.time_call(arrays.bind(kernel.program.plan, inputs)))
+    return Outcome("right", seconds=seconds)
+
+
+@functools.lru_cache(maxsize=1)
+def _drawn_for(path: Path) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    kernel, rng = tc.load(path), np.random.default_rng(0)
+    tensors = [each for each in kernel.program.plan.tensors if each.role == "input"]
+    inputs = [(rng.standard_normal(x.shape, "float32") / 4).astype(numpy_dtype(x.dtype)) for x in tensors]
+    return inputs, _each(_on_gpu(kernel, inputs))
+
+
+def _each(result: Any) -> list[np.ndarray]:
+    return list(result) if isinstance(result, tuple) else [result]
+
+
 def under_sanitizer(sanitizer: str, tool: str, path: Path) -> Outcome:
     # cuda-bindings asks the driver for functions that it lacks, which would count as errors.
     options = ["--tool", tool, "--error-exitcode", "9", *["--report-api-errors", "no"] * (tool == "memcheck")]

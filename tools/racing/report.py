@@ -12,6 +12,9 @@ from racing.isolation import Outcome
 from racing.manifest import Case
 
 GOALS = {1: 1.25, 32: 1.0}  # by batch
+MODEL_GOALS = {(1, "cuDNN"): "2.5x", (32, "cuDNN"): "1.6x"} | {
+    (n, "torch.compile"): "over 1x on each" for n in GOALS
+}
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,14 @@ class Report:
         self.folder, self.failures = folder, 0
         self._times: list[Times] = []
         self._models: dict[tuple[str, int], dict[str, float]] = {}  # the seconds of each form
+        self._contrasts: dict[str, dict[str, float]] = {}  # likewise
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "race.md").write_text("")
-        for name in ("race.csv", "models.csv"):  # an earlier run's must not pass for this one's
+        for name in (
+            "race.csv",
+            "models.csv",
+            "contrasts.csv",
+        ):  # an earlier run's must not pass for this one's
             (folder / name).unlink(missing_ok=True)
 
     def say(self, line: str) -> None:
@@ -60,6 +68,21 @@ class Report:
                 (writer := csv.DictWriter(file, rows[0])).writeheader()
                 writer.writerows(rows)
 
+    def add_form(self, name: str, form: str, outcome: Outcome) -> None:
+        """One of a contrast's, of which the first is the one that the others are held against."""
+        timed = "no time"
+        if outcome.seconds:
+            (forms := self._contrasts.setdefault(name, {}))[form] = outcome.seconds
+            first, seconds = next(iter(forms.items()))
+            ratio = f"{seconds / outcome.seconds:.2f}x as fast as {first}"
+            timed = f"{outcome.seconds * 1e6:.1f} us, measured: {ratio}"
+            rows = [
+                (case, x, f"{s * 1e6:.2f}") for case, each in self._contrasts.items() for x, s in each.items()
+            ]
+            with (self.folder / "contrasts.csv").open("w", newline="") as file:
+                csv.writer(file).writerows([("case", "form", "microseconds"), *rows])
+        self.add(f"{name}, {form}", outcome._replace(detail=f"{timed}; {outcome.detail}"))
+
     def add_model(self, case: Case, form: str, outcome: Outcome) -> None:
         if outcome.seconds:
             self._models.setdefault((case["model"], case["batch"]), {})[form] = outcome.seconds
@@ -78,9 +101,11 @@ class Report:
                 ratios.setdefault((batch, form), []).append(forms[form] / forms["fused"])
         for (batch, form), each in sorted(ratios.items()):
             mean = f"{statistics.geometric_mean(each):.2f}x as fast as {form}, and at worst {min(each):.2f}x"
-            self.say(
-                f"\nBatch {batch}: fused is {mean}. That is measured, and a geometric mean of {len(each)}."
+            goal = MODEL_GOALS.get((batch, form), "")
+            measured = (
+                f"That is measured, and a geometric mean of {len(each)}.{goal and f' The goal is {goal}.'}"
             )
+            self.say(f"\nBatch {batch}: fused is {mean}. {measured}")
 
     def summarise(self) -> None:
         for batch, goal in GOALS.items():

@@ -8,12 +8,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import lazy_loader
+import numpy as np
 
 import onnx_networks
 import tir_conv as tc
 from racing import contents, manifest
 from racing.architectures import ARCHITECTURES
 from racing.contents import Check
+from racing.contrasts import Contrast
 from racing.manifest import Case
 from tir_conv import targets
 from tir_conv.backends.cuda.compiler.nvrtc import compile_cuda
@@ -54,7 +56,11 @@ class Saver:
         sizes = {name: SIZES[name] for name in getattr(conv, "symbols", ())}
         problem = Problem(functions.workload(func), targets.device_of(target), sizes=sizes)
         (found,) = problem.convolutions
-        field = [each for each in found.ranked(check.rule) if check.wanted(each.tiling)]
+        field = [
+            each
+            for each in found.ranked(check.rule)
+            if check.wanted(each.tiling) and not each.tiling.needs_measuring
+        ]
         keys = self._compile(name, problem, [field[0].tiling], target)
         case = manifest.describe(name, conv) | {"kernels": {keys[0]: {}}, "is_sample": check.is_sample}
         case |= {"sizes": sizes} if sizes else {}
@@ -81,6 +87,20 @@ class Saver:
             recipes = drawn_weights.save_without(kernel, module, Path(self._kernels.name, key))
             kernels[key] = {"form": form, "recipes": recipes}
         return {"name": name, "model": model, "batch": batch, "shrink": shrink, "kernels": kernels}
+
+    def contrast(self, name: str, contrast: Contrast) -> Case:
+        keys = self._new_keys(name, len(contrast.forms))
+        for key, build in zip(keys, contrast.forms.values(), strict=True):
+            build().save(Path(self._kernels.name, key))
+        case = {
+            "name": name,
+            "kernels": {key: {"form": x} for key, x in zip(keys, contrast.forms, strict=True)},
+        }
+        if contrast.example is None:
+            return case
+        inputs, outputs, tolerance = contrast.example()
+        np.savez(Path(self._kernels.name, file := f"{keys[0]}.npz"), *inputs, *outputs)
+        return case | {"example": file, "tolerance": tolerance}
 
     def probe(self, name: str, source: str) -> Case:
         binary = compile_cuda(source, arch := targets.device_of(self._target).arch)
@@ -127,7 +147,7 @@ def favourites(problem: Problem, count: int) -> list[Tiling]:
 
 def _varied_gemms(conv: Ranking) -> list[MatrixTiling]:
     """Each has a block tile or a split of its own. The best of `mma.sync` comes early, to meet `wgmma`'s."""
-    ranked, chosen = conv.ranked(MatrixTiling.rule), {}
+    ranked, chosen = [x for x in conv.ranked(MatrixTiling.rule) if not x.tiling.needs_measuring], {}
     bests = {tiling.instruction.family: tiling for _, tiling in reversed(ranked)}
     for tiling in (conv.favourite(ranked), *bests.values(), *(each for _, each in ranked)) if ranked else ():
         if (family := tiling.instruction.family) in ("mma", "wgmma"):

@@ -59,7 +59,7 @@ class Run:
         """The GPU if it runs the folder's kernels, or else why they are interpreted."""
         if isinstance(gpu := cuda.find_gpu(), str):
             return gpu
-        whole = [*self._listed.cases, *self._listed.networks]
+        whole = [*self._listed.cases, *self._listed.networks, *self._listed.small_contrasts]
         return (whole and gpu.why_not(tc.load(self._first_kernel(whole[0])).program)) or gpu
 
     def _against_interpreter(self) -> None:
@@ -69,6 +69,7 @@ class Run:
             return
         for case in self._listed.checks:
             self._report.add(case["name"], self._do(jobs.against_interpreter, case, self._first_kernel(case)))
+        self._on_examples(is_interpreted_too=True)
         for case in self._listed.probes:
             self._report.add(case["name"], self._do(jobs.probe, self._first_kernel(case)))
 
@@ -76,10 +77,17 @@ class Run:
         self._begin(2, "Results on poisoned outputs")
         for case in self._listed.checks:
             self._check(case)
+        self._on_examples(is_interpreted_too=False)
         if not isinstance(self.gpu, str):
             self._as_deployed([case for case in self._listed.checks if case.get("is_sample")], sanitizer)
         for case in self._listed.cases:
             self._check(case)
+
+    def _on_examples(self, is_interpreted_too: bool) -> None:
+        for case in self._listed.small_contrasts:
+            for key, kernel in case["kernels"].items():
+                outcome = self._do(jobs.on_example, case, self._kernels / key, is_interpreted_too)
+                self._report.add(f"{case['name']}, {kernel['form']}", outcome)
 
     def _check(self, case: Case) -> None:
         outcomes = {
@@ -108,6 +116,11 @@ class Run:
             return
         for case in self._listed.networks:
             self._report.add(case["name"], self._do(jobs.time_network, case, self._first_kernel(case)))
+        for case in self._listed.contrasts:
+            for key, kernel in case["kernels"].items():
+                outcome = self._do(jobs.time_form, self._kernels / key, self._first_kernel(case))
+                timed = outcome._replace(seconds=None) if self.gpu.is_virtual else outcome
+                self._report.add_form(case["name"], kernel["form"], timed)
         for case in self._listed.cases:
             self._report.add(case["name"], self._time(case, self.gpu.is_virtual))
         self._report.summarise()

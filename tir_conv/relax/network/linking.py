@@ -10,16 +10,16 @@ from tir_conv.runtime.linking import Linked
 from tir_conv.runtime.plan import Launch, Plan, Size, Tensor, substituted
 
 
-def link(network: Network, programs: Mapping[str, Any], after: Sequence[Sequence[int]]) -> Linked[Any]:
-    """`after` has the steps that each waits for."""
-    linker, launches, ends = _Linker(network), list[Launch](), list[list[int]]()
-    for step, before in zip(network.steps, after, strict=True):
-        waits = sorted({each for i in before for each in ends[i]})
+def link(network: Network, programs: Mapping[str, Any], after: Mapping[int, Sequence[int]]) -> Linked[Any]:
+    """`after` has the steps in the order of their launch, with those that each waits for."""
+    linker, launches, ends = _Linker(network), list[Launch](), dict[int, list[int]]()
+    for number, before in after.items():
+        step, waits = network.steps[number], sorted({each for i in before for each in ends[i]})
         for launch in linker.launches(step, programs[step.function].plan):
             is_in_turn = waits == [len(launches) - 1] * bool(launches)
             launches.append(launch if is_in_turn else replace(launch, after=waits))
             waits = [len(launches) - 1]
-        ends.append(waits)
+        ends[number] = waits
     plan = Plan(linker.tensors, launches, network.interface.conditions, network.interface.index_checks)
     weights = {each.name: each.constant for each in linker.indices if each.constant is not None}
     return Linked(list(programs.values()), plan, weights)

@@ -1,5 +1,6 @@
 """When a network's steps run: which of them side by side, and which wait for weights that are not in L2."""
 
+import collections
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from tir_conv.hardware.dtypes import size_of
 from tir_conv.relax.network.choices import Fusion
 from tir_conv.relax.network.scheduling import Summary
 from tir_conv.relax.network.steps import Network, Step, Stored
+from tir_conv.runtime import ordering
 from tir_conv.tir.evaluation import at_sizes
 
 MOST_BRANCHES = 4  # no activation's memory is shared between two that run side by side
@@ -18,7 +20,9 @@ LEAST_GAIN = 1.01  # below which branches are not worth that memory
 
 class Timeline(NamedTuple):
     summaries: Sequence[Summary]  # of each step, as it runs within the network
-    after: Sequence[Sequence[int]]  # the steps that each waits for
+    after: Mapping[
+        int, Sequence[int]
+    ]  # the steps in the order of their launch, and those that each waits for
     seconds: float
 
 
@@ -32,10 +36,14 @@ def of(network: Network, summaries: Mapping[str, Summary], device: Device) -> Ti
     is_cold = _working_set(network) > device.chip.l2_bytes and not device.is_cpu
     own = [replace(summaries[each.function], nodes=each.nodes) for each in network.steps]
     own = [_cold(network, *each, device) for each in zip(network.steps, own, strict=True)] if is_cold else own
-    in_turn = Timeline(own, [[i - 1] * (i > 0) for i in range(len(own))], sum(each.seconds for each in own))
+    in_turn = Timeline(
+        own, {i: [i - 1] * (i > 0) for i in range(len(own))}, sum(each.seconds for each in own)
+    )
     if Fusion.BRANCHES not in network.fusions or device.join_seconds is None:
         return in_turn
-    branched = _Branches(network.steps, own, device).timeline()
+    if not device.join_seconds:
+        return _in_waves(_needs(network.steps), own, device)
+    branched = _Branches(_needs(network.steps), own, device).timeline()
     return branched if branched.seconds * LEAST_GAIN < in_turn.seconds else in_turn
 
 
@@ -63,26 +71,45 @@ def _cold(network: Network, step: Step, summary: Summary, device: Device) -> Sum
     )
 
 
+def _needs(steps: Sequence[Step]) -> list[set[int]]:
+    """The steps whose results each reads."""
+    found, makers = [], collections.defaultdict[Stored, list[int]](list)
+    for number, step in enumerate(steps):
+        found.append({i for each in step.arguments for i in makers[each] if step.needs(steps[i])})
+        for each in step.results:
+            makers[each].append(number)
+    return found
+
+
+def _in_waves(needs: Sequence[set[int]], summaries: Sequence[Summary], device: Device) -> Timeline:
+    """For a device whose barriers wait for everything: each step goes before the first one that it can."""
+    waves, launch = ordering.waves(needs), device.launch_seconds
+    after = {step: before for before, wave in zip([[], *waves], waves, strict=False) for step in wave}
+
+    def seconds(own: Sequence[Summary]) -> float:
+        shared = launch + sum((each.seconds - launch) * each.share for each in own)
+        return min(max(shared, *(each.seconds for each in own)), sum(each.seconds for each in own))
+
+    return Timeline(summaries, after, sum(seconds([summaries[i] for i in wave]) for wave in waves))
+
+
 class _Branches:
     """Gives each step in turn to the branch on which it can start first."""
 
-    def __init__(self, steps: Sequence[Step], summaries: Sequence[Summary], device: Device) -> None:
-        self._steps, self._summaries = steps, summaries
+    def __init__(self, needs: Sequence[set[int]], summaries: Sequence[Summary], device: Device) -> None:
+        self._needs, self._summaries = needs, summaries
         self._launch, self._join = device.launch_seconds, device.join_seconds or 0
         self._placed, self._after = list[_Placed](), list[list[int]]()
         self._ancestors: list[set[int]] = []  # of each step, with itself
         self._ends: list[int] = []  # the last step of each branch
-        self._makers: dict[Stored, list[int]] = {}
 
     def timeline(self) -> Timeline:
-        for i, step in enumerate(self._steps):
-            self._add(i, step)
+        for number, needs in enumerate(self._needs):
+            self._add(number, needs)
         end = max(each.end for each in self._placed) + self._join * (len(self._ends) > 1)
-        return Timeline(self._summaries, self._after, end)
+        return Timeline(self._summaries, dict(enumerate(self._after)), end)
 
-    def _add(self, number: int, step: Step) -> None:
-        makers = (i for each in step.arguments for i in self._makers.get(each, ()))
-        needs = {i for i in makers if step.needs(self._steps[i])}
+    def _add(self, number: int, needs: set[int]) -> None:
         options = [self._latest({*needs, end}) for end in reversed(self._ends)]
         options += [self._latest(needs)] * (len(self._ends) < MOST_BRANCHES)
         starts = [self._start(number, each) for each in options]
@@ -94,8 +121,6 @@ class _Branches:
         self._after.append(after)
         self._ancestors.append({number}.union(*(self._ancestors[i] for i in after)))
         self._ends = [*(each for each in self._ends if each not in self._ancestors[number]), number]
-        for each in step.results:
-            self._makers.setdefault(each, []).append(number)
 
     def _latest(self, steps: set[int]) -> list[int]:
         """Those that no other of them comes after."""

@@ -10,7 +10,7 @@ import onnx
 import tir_conv as tc
 from checks.conformance.verdicts import ERROR, REFUSED, RIGHT, WRONG, Verdict
 from checks.networks.drawing import session_of
-from tir_conv.relax.network import weighing
+from tir_conv.relax.network import chaining, weighing
 
 # Of the largest error, as a share of the largest element or of 1.
 TOLERANCES = {"float16": 2e-2, "float32": 2e-4}
@@ -22,11 +22,20 @@ def every_fusion():
     return mock.patch.object(weighing, "pays", lambda before, after: math.isfinite(after))
 
 
+def every_chain():
+    """The same for chains, of which it takes the longest."""
+    return mock.patch.multiple(
+        chaining, may_pay=lambda *_: True, estimated_saving=lambda chain, _: len(chain.members)
+    )
+
+
 def run(drawn, target):
     """A verdict for each size. At the first, a refusal is an error."""
     try:
         mod = tc.relax.from_onnx(onnx.load_from_string(drawn.model))
-        with every_fusion() if drawn.is_eager else contextlib.nullcontext():
+        with contextlib.ExitStack() as forced:
+            for each in (every_fusion, every_chain) if drawn.is_eager else ():
+                forced.enter_context(each())
             kernel = tc.relax.build(mod, target, dtype=drawn.dtype)
         verdicts = [_call(kernel, drawn, shape) for shape in drawn.shapes]
     except tc.Error as error:

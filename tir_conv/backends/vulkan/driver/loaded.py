@@ -76,7 +76,7 @@ class _Session:
         self._gpu, self._buffers, self.symbols = gpu, placed, call.symbols
         launches = [(pipelines[each.name], each) for each in call.plan.launches]
         self._bound = [(each, launch, each.bind(launch, placed, cleanup)) for each, launch in launches]
-        self._waves = ordering.waves(call.plan)
+        self._waves = ordering.waves(ordering.predecessors(call.plan))
         self._commands = gpu.record(self._record_run, cleanup)
 
     def run(self, call: Call) -> None:

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -33,26 +33,12 @@ def with_moves(
     found, readers = list(groups), readers_of(groups)
     for product in (each for each in groups if each.head and each.result not in needed):
         after, *others = readers[product.result] or [product]
-        if others or after not in found:
+        if others or after not in found or not _can_follow(graph, product, after, device):
             continue
-        first, *rest = next(
-            (x for x in _cuts(graph, after) if _can_follow(graph, product, x[0], device)), [None]
-        )
-        if first and wants(product.result):
-            at = found.index(after)
-            found[at : at + 1] = [_followed(product, first), *rest]
+        if wants(product.result):
+            found[found.index(after)] = _followed(product, after)
             found.remove(product)
     return found
-
-
-def _cuts(graph: Graph, group: Group) -> Iterator[list[Group]]:
-    """The group whole, and then in two wherever it has to store a value anyway, as it does before a norm."""
-    yield [group]
-    for end in reversed(range(1, min(len(group.bindings), kinds.LONGEST_EPILOGUE)) if not group.head else ()):
-        first, rest = (Group(bindings=each) for each in (group.bindings[:end], group.bindings[end:]))
-        passed = {each.var for each in first.bindings}.intersection(rest.operands)
-        if passed == {first.result} and len(graph.readers[first.result]) > 1:
-            yield [first, rest]
 
 
 def with_prologues(
