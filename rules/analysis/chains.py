@@ -33,15 +33,15 @@ class ChainGemm(Gemm):
         }
         moved -= sum(map(accesses[-1].output.bytes_of, residuals))
         last = {each.name: getattr(gemms[-1], each.name) for each in dataclasses.fields(Gemm)}
-        output = dataclasses.replace(gemms[-1].output, arithmetic=0)  # its rule counts each layer's
-        return ChainGemm(**last | {"output": output}, layers=gemms, moved=moved)
+        last["output"] = dataclasses.replace(gemms[-1].output, arithmetic=0)  # its rule counts each layer's
+        return ChainGemm(**last, layers=gemms, moved=moved)
 
     @property
-    def bytes(self) -> int:  # type: ignore[override]
+    def bytes(self) -> int:
         return self.moved
 
     @property
-    def macs(self) -> int:  # type: ignore[override]
+    def macs(self) -> int:
         return sum(each.macs for each in self.layers)
 
     def __str__(self) -> str:

@@ -30,9 +30,9 @@ def command(model, tmp_path, monkeypatch, capsys):
 def test_model_is_built_checked_and_loaded_without_tvm(command, model, tmp_path):
     status, out, err = command(*BUILD, "--check", "--batch", "2")
     row = next(line for line in out.splitlines() if "conv2d_relu" in line)
-    assert all(cell in row for cell in ("float16", "implicit GEMM", "_f16_f32", "estimated"))
-    assert (status, "Launches: 2." in out, "Check passed" in out, "saved" in err) == (0, True, True, True)
-    assert json.loads((tmp_path / "out/kernel.json").read_text())["format"] == 4
+    assert all(cell in row for cell in ("float16", "halo", "_f16_f32", "estimated"))
+    assert (status, "Launches: 1." in out, "Check passed" in out, "saved" in err) == (0, True, True, True)
+    assert json.loads((tmp_path / "out/kernel.json").read_text())["format"] == 5
     networks.assert_agrees(tc.load("out"), model, (3, 16, 4, 4))
     code = "import sys, numpy, tir_conv; y = tir_conv.load('out')(numpy.ones((1, 16, 4, 4), 'f'))"
     assert run_python(f"{code}; print(y.shape, 'tvm' in sys.modules)") == "(1, 16, 4, 4) False\n"

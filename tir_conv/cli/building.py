@@ -17,7 +17,7 @@ from tir_conv.process.notices import progress_bar
 from tir_conv.relax import building, explaining
 from tir_conv.relax.building import Built
 from tir_conv.relax.graph import spelled_nodes
-from tir_conv.relax.network import preparing
+from tir_conv.relax.network import preparing, scheduling
 from tir_conv.relax.network.preparing import Options
 from tir_conv.relax.network.scheduling import Summary
 from tir_conv.runtime import arrays, memory, saving
@@ -47,7 +47,9 @@ def run(
     database, source = open_database(records), checking.source_of(model) if check else None
     with progress_bar(True) as bar:
         task = bar.add_task("reading", total=None)
-        network = preparing.prepare(reading.from_any(model), device, options)
+        network = preparing.prepare(
+            reading.from_any(model), device, options, scheduling.served_by(database, target)
+        )
         bar.update(task, total=len(network.functions) + 1)
         built = building.compile_network(
             network, target, database, lambda name: bar.update(task, advance=1, description=name)

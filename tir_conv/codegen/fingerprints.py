@@ -13,7 +13,7 @@ from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import SBlockRV
 
 from tir_conv import tir
-from tir_conv.codegen.mainloop import copies
+from tir_conv.codegen import sources
 from tir_conv.errors import CompileError
 from tir_conv.tir import annotations
 from tir_conv.tir.evaluation import evaluate
@@ -41,7 +41,7 @@ def check(func: tirx.PrimFunc) -> None:
 
 def _fingerprint(copy: s_tir.SBlock) -> int:
     """A checksum of the copy's tensor and of where it reads at scattered points, or -1 if that is unknown."""
-    tensor, found = copies.tensor_of(copy.body), tir.as_copy(copy.body.value)
+    tensor, found = sources.tensor_of(copy.body), tir.as_copy(copy.body.value)
     if copy.body.buffer.scope().startswith("global"):  # an epilogue, of which it is the store that counts
         found = tirx.BufferLoad(copy.body.buffer, copy.body.indices), []
     loads = (each for each in tir.predicated_loads(copy.body.value) if each[0].source.same_as(tensor))

@@ -67,7 +67,8 @@ def build(
     """
     target, device = targets.resolve(target)
     options = Options.checked(dtype, algorithm, allow_tf32, batch, sizes)
-    return compile_network(preparing.prepare(mod, device, options), target, database).kernel
+    network = preparing.prepare(mod, device, options, scheduling.served_by(database, target))
+    return compile_network(network, target, database).kernel
 
 
 def compile_network(

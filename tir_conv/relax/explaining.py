@@ -93,7 +93,8 @@ def explain(
     mod: ir.IRModule, target: targets.TargetSpec, database: ms.Database | None, options: Options
 ) -> ModelExplanation:
     target, device = targets.resolve(target)
-    network = chaining.decided(preparing.prepare(mod, device, options), target, database)
+    network = preparing.prepare(mod, device, options, scheduling.served_by(database, target))
+    network = chaining.decided(network, target, database)
     summaries, layers = {}, {}
     for name, function in network.functions.items():
         if has_convolution(function.func):

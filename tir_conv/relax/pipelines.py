@@ -43,7 +43,8 @@ def pipeline(
         options = replace(options, fusions=[Fusion.ROWS, Fusion.MOVES, Fusion.PROLOGUES])
 
     def run(mod: ir.IRModule, _: Any) -> ir.IRModule:
-        network = chaining.decided(preparing.prepare(mod, device, options), target, database)
+        network = preparing.prepare(mod, device, options, scheduling.served_by(database, target))
+        network = chaining.decided(network, target, database)
         functions = {
             name: scheduling.schedule(name, each, target, database)[0]
             for name, each in network.functions.items()

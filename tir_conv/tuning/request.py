@@ -69,6 +69,7 @@ class Request:
         batch: Any,
         sizes: Any,
         tiling: Any = None,
+        reports_miss: bool = True,
     ) -> "Request":
         register()
         mod, (target, device) = functions.workload(func), targets.resolve(target)
@@ -84,7 +85,7 @@ class Request:
         request = Request(
             mod, target, device, max_extra_flops, completed(mod["main"], chosen), database, entries, text
         )
-        if database is not None and text is None and request.entry is None and not request.borrowed:
+        if reports_miss and database is not None and text is None and not request.is_served:
             request._report_miss(database)
         return request
 
@@ -113,6 +114,11 @@ class Request:
         choice = siblings.best_choice(self.database, self.problem, self.target, failed)
         is_lost = choice and pooling.Found.within(self.mod["main"].body) and not self.problem.pools(choice)
         return None if is_lost else choice
+
+    @property
+    def is_served(self) -> bool:
+        """Whether a record chooses the tiling: its own, or a sibling's."""
+        return self.entry is not None or bool(self.borrowed)
 
     @functools.cached_property
     def choice(self) -> Choice:

@@ -246,7 +246,7 @@ def test_explain_names_each_steps_nodes_and_counts_its_launches():
         [weights] s = Softmax<axis=1>(r) [second] y = Conv(s, w16)"""
     mod = tc.relax.from_onnx(model(IMAGE, nodes))
     told, kernel = tc.explain(mod, H100, dtype="float16"), tc.relax.build(mod, H100, dtype="float16")
-    named = [[], ["first", "the\nscale", "activation"], ["weights"], ["second"]]
+    named = [["first", "the\nscale", "activation"], ["weights"], ["second"]]
     assert [each.nodes for _, each in told.steps] == named
     assert sum(each.launches for _, each in told.steps) == len(kernel.program.plan.launches)
     assert "first, 'the\\nscale', activation" in str(told)
@@ -260,7 +260,7 @@ def test_pixel_shuffle_is_stored_in_whole_vectors():
         w=np.ones((128, 16, 1, 1), "f"),
         v=np.ones((8, 32, 1, 1), "f"),
     )
-    _, (_, shuffling), _ = tc.explain(tc.relax.from_onnx(source), H100, dtype="float16").steps
+    *_, (_, shuffling), _ = tc.explain(tc.relax.from_onnx(source), H100, dtype="float16").steps
     assert shuffling.tiling.endswith(",8")
 
 

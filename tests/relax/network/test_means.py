@@ -35,7 +35,7 @@ def test_pooling_needs_a_launch_only_to_join_several_windows(changes, launches):
     with every_fusion():
         mod = tc.relax.from_onnx(source)
         told, kernel = tc.explain(mod, H100, dtype="float16"), tc.relax.build(mod, H100, dtype="float16")
-    assert [x.launches for _, x in told.steps if x.rule == "sliding window"] == [1]
+    assert [x.launches for _, x in told.steps if x.rule in ("sliding window", "chain")] == [1]
     assert sum(x.rule == "plain" for _, x in told.steps if "pool" in x.nodes) == launches
     assert len(kernel.program.plan.launches) == sum(each.launches for _, each in told.steps)
     (x,) = drawn_inputs(source, n=2)

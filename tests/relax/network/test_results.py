@@ -16,7 +16,7 @@ def test_batch_norms_and_epilogues_take_no_launch_and_weights_are_ready(target):
     kernel = built(model := networks.residual_network(), target, dtype="float16")
     assert_agrees(kernel, model, (2, 3, 12, 12))
     assert functions_of(kernel) == [
-        "convert",
+        *["convert"] * (target == ADRENO),
         "conv2d_relu",
         "max_pool2d",
         "conv2d_add_relu",
@@ -103,7 +103,7 @@ def test_winograd_takes_its_weights_transformed(dtype, target):
     model = net.model(net.conv(net.node("Relu", net.conv("x", 8, 8, 3)), 8, 8, 1))
     kernel = built(model, target, dtype=dtype, algorithm="winograd")
     assert_agrees(kernel, model, (1, 8, 6, 6), 5e-3 if dtype == "float16" else 1e-5)
-    assert functions_of(kernel) == ["convert", *["conv2d_relu"] * 3, "conv2d"]
+    assert [x for x in functions_of(kernel) if x != "convert"] == [*["conv2d_relu"] * 3, "conv2d"]
 
 
 def test_half_precision_model_sums_in_fp32_and_keeps_its_own_types():

@@ -99,7 +99,11 @@ class Finish:
             return tirx.BufferStore(original.buffer, results[at], placed(list(original.indices)))
 
         return self._over_run(
-            i, j, accumulator, conditions, lambda *given: [store(*given, each) for each in self._layer.stores]
+            i,
+            j,
+            accumulator,
+            conditions,
+            lambda placed, at: [store(placed, at, x) for x in self._layer.stores],
         )
 
     def results(self, i: Any, j: Any, accumulator: Callable[[Any], tirx.Expr], to: tirx.Buffer) -> tirx.Stmt:

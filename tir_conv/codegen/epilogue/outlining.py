@@ -104,7 +104,7 @@ def _operand(number: int, dtype: str) -> tirx.Expr:
 
 def _without_round_trip(cast: tirx.Cast) -> tirx.Expr:
     """An operand by channel is held in 32 bits, which its own type converts to exactly."""
-    inner = cast.value.value if isinstance(cast.value, tirx.Cast) else None
+    inner: Any = cast.value.value if isinstance(cast.value, tirx.Cast) else None
     is_held = (
         tir.is_call(inner, "call_pure_extern") and inner.args[0].value == _OPERAND and int(inner.args[1]) > 1
     )

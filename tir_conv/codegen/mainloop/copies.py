@@ -1,8 +1,6 @@
 """An operand's copy from global into shared memory, as the statements that a pipeline places."""
 
-import math
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from tvm import ir, sym, tirx
 
@@ -12,7 +10,6 @@ from tir_conv.codegen.mainloop import addresses
 from tir_conv.codegen.mainloop.base import AsyncCopy, Operand
 from tir_conv.codegen.mainloop.buffers import StageBuffers
 from tir_conv.tir import annotations
-from tir_conv.tir.evaluation import evaluate
 
 
 def is_copy(statement: tirx.Stmt) -> bool:
@@ -26,18 +23,6 @@ def loops_in(mainloop: tirx.For) -> list[tirx.For]:
 
 def store_of(copy: tirx.For) -> tirx.BufferStore:
     return tir.find(copy, tirx.BufferStore)[-1]
-
-
-def tensor_of(copy: Any) -> tirx.Buffer | None:
-    """The tensor that it moves. A prologue reads others too, which are smaller."""
-    tensors = (each.source for each in tir.loads(copy) if each.source.scope().startswith("global"))
-    return max(tensors, key=bulk, default=None)
-
-
-def bulk(tensor: tirx.Buffer) -> int:
-    """Its elements when every symbolic size is large. Those of a flat tensor then overflow its own type."""
-    sizes: dict[tirx.Var, Any] = dict.fromkeys(tir.find(tensor.shape, tirx.Var), 1024)
-    return math.prod(int(evaluate(each, sizes)) for each in tensor.shape)
 
 
 def is_plain(copy: tirx.For) -> bool:

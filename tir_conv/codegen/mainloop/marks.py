@@ -9,7 +9,7 @@ from tvm.s_tir import Schedule
 from tvm.s_tir.schedule import ExprRV, LoopRV
 
 from tir_conv import tir
-from tir_conv.codegen import notes
+from tir_conv.codegen import notes, sources
 from tir_conv.codegen.mainloop import base, copies
 from tir_conv.codegen.mainloop.base import AsyncCopy, Hardware, Mainloop, Operand
 from tir_conv.errors import CompileError
@@ -49,7 +49,7 @@ def keep_symbolic_sizes(body: tirx.Stmt) -> tirx.Stmt:
     """Notes on each operand's copy what its tensor's shape will not say once it is flat."""
 
     def note(loop: tirx.For) -> tirx.For:
-        tensor = copies.tensor_of(loop) if copies.is_copy(loop) else None
+        tensor = sources.tensor_of(loop) if copies.is_copy(loop) else None
         sizes = [] if tensor is None else [x for x in tensor.shape if not isinstance(x, tirx.IntImm)]
         return tir.with_annotations(loop, {annotations.SYMBOLIC_SIZES: sizes}) if len(sizes) > 1 else loop
 

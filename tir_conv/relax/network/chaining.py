@@ -76,6 +76,7 @@ def estimated_saving(chain: Chain, device: Device) -> float:
 def decided(network: Network, target: Target, database: ms.Database | None) -> Network:
     """The network in the fastest of its forms, by measurements where there are any, and with no other."""
     measured, estimated, reasons = dict[Chain, float](), dict[Chain, float](), dict[Chain, str]()
+    is_served = scheduling.served_by(database, target)
     for chain in network.chains:
         own, *layers = (
             _recorded(network, x, target, database) for x in (chain.step, *_steps(network, chain))
@@ -83,7 +84,9 @@ def decided(network: Network, target: Target, database: ms.Database | None) -> N
         if own is not None and all(each is not None and each[1] == "measured" for each in (own, *layers)):
             apart = sum(each[0] for each in layers if each)
             measured[chain], reasons[chain] = apart - own[0], _times("measured", apart, own[0])
-        elif own is None and any(layers):
+        elif not is_served(network.functions[chain.step.function]) and any(
+            is_served(network.functions[each.function]) for each in _steps(network, chain)
+        ):
             reasons[chain] = "the database has records for its layers, and none for it"
         else:
             estimated[chain] = estimated_saving(chain, targets.device_of(target))
@@ -92,9 +95,11 @@ def decided(network: Network, target: Target, database: ms.Database | None) -> N
     chosen += _most_saving(estimated, chosen)
     gone, new = {i for each in chosen for i in each.members}, {each.place: each.step for each in chosen}
     steps = [new.get(i, each) for i, each in enumerate(network.steps) if i in new or i not in gone]
-    apart = [_reason(_steps(network, x), why) for x, why in reasons.items() if gone.isdisjoint(x.members)]
+    declined = [_reason(_steps(network, x), why) for x, why in reasons.items() if gone.isdisjoint(x.members)]
     functions = {each.function: network.functions[each.function] for each in steps}
-    return replace(network, steps=steps, functions=functions, chains=(), declined=[*network.declined, *apart])
+    return replace(
+        network, steps=steps, functions=functions, chains=(), declined=[*network.declined, *declined]
+    )
 
 
 def _most_saving(savings: Mapping[Chain, float], taken: Sequence[Chain]) -> list[Chain]:

@@ -1,7 +1,7 @@
 """From an imported model and a caller's arguments to a `Network`. All that is refused is refused here."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,7 +57,9 @@ class Options:
 
 
 @one_at_a_time
-def prepare(mod: Any, device: Device, options: Options) -> Network:
+def prepare(
+    mod: Any, device: Device, options: Options, is_served: Callable[[Function], bool] = lambda _: False
+) -> Network:
     register()
     graph.check_plain("mod", mod)
     _check_operators(given := Graph(mod))
@@ -71,7 +73,7 @@ def prepare(mod: Any, device: Device, options: Options) -> Network:
         form = Form(device, precision, chosen, options.allow_tf32 and precision == "float32", keeps_wide)
         _check_dtypes(model, form)
         choices = Choices(model, form, options.algorithm, options.fusions)
-        arrangement, declined = weighing.fastest(choices)
+        arrangement, declined = weighing.fastest(choices, is_served)
         network = steps.take_apart(
             builder := steps.Builder(arrangement, choices), choices, interface, declined
         )
@@ -96,7 +98,8 @@ def prepare_in_place(mod: ir.IRModule, device: Device, allow_tf32: bool) -> Netw
     sizes = dict.fromkeys((var.name for var in graph.symbols_of(model)), LIKELY_SIDES[-1])
     form = Form(device, precision, sizes, allow_tf32 and precision == graph.WIDE, False, is_in_place=True)
     choices = Choices(model, form, "direct", ())
-    network = steps.take_apart(steps.Builder(weighing.fastest(choices)[0], choices), choices, interface, ())
+    arrangement, _ = weighing.fastest(choices, lambda _: False)
+    network = steps.take_apart(steps.Builder(arrangement, choices), choices, interface, ())
     return replace(
         network, functions={name: _for_relax(each, sizes) for name, each in network.functions.items()}
     )

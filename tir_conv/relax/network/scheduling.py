@@ -1,7 +1,7 @@
 """Schedules one function of a network, and says what it got."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from tvm import tirx
@@ -59,17 +59,31 @@ def schedule(
         raise ScheduleError(f"the model's function {name!r} cannot be scheduled: {error}") from None
 
 
-def request_for(function: Function, target: Target, database: ms.Database | None) -> Request:
+def request_for(
+    function: Function, target: Target, database: ms.Database | None, reports_miss: bool = True
+) -> Request:
     """The request for the best record, or else for the cost model's pick."""
     func, sizes = function.func, function.sizes or None
     if sizes and not has_record(func, target, database, sizes) and has_record(func, target, database):
         sizes = None  # one that was tuned at other sizes is better than none
-    return Request.checked(func, target, database, MAX_EXTRA_FLOPS, None, sizes)
+    return Request.checked(func, target, database, MAX_EXTRA_FLOPS, None, sizes, reports_miss=reports_miss)
+
+
+def served_by(database: ms.Database | None, target: Target) -> Callable[[Function], bool]:
+    """Tells whether one of the records would choose a function's tiling."""
+
+    def is_served(function: Function) -> bool:
+        if database is None or not has_convolution(function.func):
+            return False
+        return request_for(function, target, database, reports_miss=False).is_served
+
+    return is_served
 
 
 def summary_of(request: Request) -> Summary:
-    dtype, (seconds, kind) = str(request.mod["main"].params[0].dtype), explanation.time_of(request)
+    seconds, kind = explanation.time_of(request)
     if not request.choice:
+        dtype = str(request.mod["main"].params[0].dtype)
         return Summary(
             PLAIN, None, None, dtype, seconds, kind, len(request.problem.plain_blocks(())), 0, 1, False
         )
@@ -79,7 +93,7 @@ def summary_of(request: Request) -> Summary:
         rule=tiling.rule,
         instruction=ranking.rule_of(tiling).report(tiling).instruction,
         tiling=str(tiling),
-        dtype=dtype,
+        dtype=ranking.gemm.operands["a"].dtype,
         seconds=seconds + sum(each.seconds(device) for each in rest) * (kind == "estimated"),
         kind=kind,
         launches=picks.estimate(request.problem, request.choice).launches + len(rest),

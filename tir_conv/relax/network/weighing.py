@@ -1,7 +1,7 @@
 """Keeps each fusion that is estimated to take no longer than the launches which it replaces."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tir_conv.errors import ArgumentError, ScheduleError
@@ -10,10 +10,10 @@ from tir_conv.relax.graph import spelled_nodes
 from tir_conv.relax.network import scheduling
 from tir_conv.relax.network.arrangement import Arrangement, Arranger
 from tir_conv.relax.network.choices import OF_GROUPS, Choices, Fusion
-from tir_conv.relax.network.steps import Builder
+from tir_conv.relax.network.steps import Builder, Function
 
 
-def fastest(choices: Choices) -> tuple[Arrangement, list[str]]:
+def fastest(choices: Choices, is_served: Callable[[Function], bool]) -> tuple[Arrangement, list[str]]:
     """The arrangement, and why each declined fusion was."""
     arranger, scale = Arranger(choices.graph, choices), _Scale(choices)
     chosen: set[tuple[Fusion, Any]] = set()
@@ -30,10 +30,16 @@ def fastest(choices: Choices) -> tuple[Arrangement, list[str]]:
             continue
         for region in _regions(scale.side(current), scale.side(trial), trial):
             before, after = scale.seconds(current, region.before), scale.seconds(trial, region.after)
-            if pays(before, after):
-                chosen.update((fusion, value) for value in offered if value in region.values)
+            if not pays(before, after):
+                declined.append(_reason(choices, fusion, region, _times(before, after)))
+            # The layer would have another input, and records are found by theirs.
+            elif fusion is Fusion.CONVERSIONS and (
+                any(map(is_served, scale.functions(current, region.before)))
+                and not any(map(is_served, scale.functions(trial, region.after)))
+            ):
+                declined.append(_reason(choices, fusion, region, "the database has records only without it"))
             else:
-                declined.append(_reason(choices, fusion, region, before, after))
+                chosen.update((fusion, value) for value in offered if value in region.values)
         current = arranger.arranged(lambda kind, value: (kind, value) in chosen)
     return current, declined
 
@@ -67,15 +73,16 @@ class _Scale:
             storages |= own
         return _Side(groups, storages)
 
+    def functions(self, arrangement: Arrangement, groups: Sequence[Group]) -> list[Function]:
+        builder = Builder(arrangement, self._choices)
+        return [builder.functions[name] for name in [builder.step(each).function for each in groups]]
+
     def seconds(self, arrangement: Arrangement, groups: Sequence[Group]) -> float:
-        builder, total = Builder(arrangement, self._choices), 0.0
+        device = self._choices.form.device
         try:
-            for group in groups:
-                name = builder.step(group).function
-                total += scheduling.estimate(builder.functions[name], self._choices.form.device)
+            return sum(scheduling.estimate(each, device) for each in self.functions(arrangement, groups))
         except (ArgumentError, ScheduleError):
             return math.inf
-        return total
 
 
 def _regions(before: _Side, after: _Side, trial: Arrangement) -> Iterator[_Region]:
@@ -104,9 +111,13 @@ def _regions(before: _Side, after: _Side, trial: Arrangement) -> Iterator[_Regio
             yield region
 
 
-def _reason(choices: Choices, fusion: Fusion, region: _Region, before: float, after: float) -> str:
+def _reason(choices: Choices, fusion: Fusion, region: _Region, why: str) -> str:
     graph, groups = choices.graph, [each for each in region.before if not each.head] or region.before
     names = [name for each in groups for name in graph.nodes(each.results, each.reads)]
     place = spelled_nodes(names or [graph.label(x) for each in groups for x in each.operators])
+    return f"{fusion.value}, at {place}: {why}"
+
+
+def _times(before: float, after: float) -> str:
     times = f"it is estimated at {after * 1e6:,.1f} us, against {before * 1e6:,.1f} us"
-    return f"{fusion.value}, at {place}: {'no kernel can take it' if math.isinf(after) else times}"
+    return "no kernel can take it" if math.isinf(after) else times

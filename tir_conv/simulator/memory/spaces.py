@@ -145,8 +145,8 @@ class Memory:
     def check_globally(self, requests: Requests) -> None:
         """Faults if an access to global memory races with another block's, or with an earlier launch."""
         is_write = requests.kind in (Kind.WRITE, Kind.STRONG_WRITE)
-        must_wait = self._early is not None and (is_write or not requests.buffer.is_settled)
-        if must_wait and (early := self._full(self._early).ravel()[requests.threads]).any():
+        waiting = self._early if is_write or not requests.buffer.is_settled else None
+        if waiting is not None and (early := self._full(waiting).ravel()[requests.threads]).any():
             cause = f"missing griddepcontrol.wait: {requests.kind} of {requests.buffer.name} comes before it"
             raise Fault(cause, *divmod(int(requests.threads[early.argmax()]), self._threads))
         if requests.buffer.is_written or is_write:

@@ -42,7 +42,7 @@ class Space(ms.space_generator.PySpaceGenerator):
         if stock.is_stock(mod):
             return stock.sketches(stock.space_for(mod, self._session.target), mod)
         problem = self._session.problem(mod)
-        found = []
+        found: list[Schedule] = []
         for form in problem.forms:
             sketches = list(map(picks.varied_sketches, form))
             count = min(max(map(len, sketches)), picks.CHAIN_SKETCHES if found else picks.SKETCHES)

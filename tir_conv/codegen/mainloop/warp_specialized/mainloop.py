@@ -196,8 +196,9 @@ class _Kernel:
             if isinstance(node, tirx.AllocBuffer):
                 return tirx.Evaluate(0) if any(map(node.buffer.same_as, self._exchanged)) else node
             if isinstance(node, tirx.Evaluate):
-                is_epilogue = self._by_tma and Outline.within(node)
-                return self._by_tma.after(position, *consumer.own_buffers.values()) if is_epilogue else node
+                if self._by_tma and Outline.within(node):
+                    return self._by_tma.after(position, *consumer.own_buffers.values())
+                return node
             if node.loop_var.same_as(self._loop.loop_var):
                 return consumer.multiply_tile(self._k_tiles(tile))
             return _between_warp_barriers(node) if annotations.WARP_EXCHANGE in node.annotations else node

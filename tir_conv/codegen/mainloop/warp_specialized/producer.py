@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tvm import ir, sym, tirx
 
 from tir_conv import tir
-from tir_conv.codegen import tensor_maps
+from tir_conv.codegen import sources, tensor_maps
 from tir_conv.codegen.mainloop import copies
 from tir_conv.codegen.mainloop.warp_specialized import ptx
 from tir_conv.codegen.mainloop.warp_specialized.stages import Stages
@@ -24,7 +24,7 @@ class Loader:
     def __init__(self, copy: tirx.For, load: TmaLoad, tile: SwizzledTile) -> None:
         self._load, self.tile = load, tile
         is_computed = tir.as_copy(copies.store_of(copy).value) is None
-        if (tensor := copies.tensor_of(copy)) is None or (is_computed and copies.is_plain(copy)):
+        if (tensor := sources.tensor_of(copy)) is None or (is_computed and copies.is_plain(copy)):
             raise CompileError("the schedule has TMA load an operand that is not a plain copy")
         self.tensor = tensor
         self._shape = self._shape_with(copy.annotations.get(annotations.SYMBOLIC_SIZES, ()))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from tvm import tirx
 
 from tir_conv import tir
+from tir_conv.codegen import sources
 from tir_conv.codegen.mainloop import copies
 from tir_conv.codegen.mainloop.warp_specialized import ptx
 from tir_conv.codegen.mainloop.warp_specialized.stages import Stages
@@ -43,7 +44,7 @@ class PreparedStages(Stages):
         )
 
     def _in_place(self, operand: int, copy: tirx.For) -> tirx.Stmt:
-        layout, tensor, last = self._tiles[operand].layout, copies.tensor_of(copy), copies.store_of(copy)
+        layout, tensor, last = self._tiles[operand].layout, sources.tensor_of(copy), copies.store_of(copy)
         address = (
             self.tile(operand) + layout.swizzle(last.indices[0].base.astype("int32")) * layout.element_size
         )

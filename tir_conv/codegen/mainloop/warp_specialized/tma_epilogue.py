@@ -7,6 +7,7 @@ Each warp has shared memory for its whole part of the tile, and never waits for 
     for each strip: start its store
 """
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -131,7 +132,7 @@ class TmaEpilogue:
         return tir.sequence(
             [
                 *map(tirx.AllocBuffer, (results, residual, *channels)),
-                *(tir.unrolled([4], lambda i, pair=pair: share(*pair, i)) for pair in pairs),
+                *(tir.unrolled([4], functools.partial(share, *pair)) for pair in pairs),
                 *[ptx.load_matrices(residual, address)] * (self._outline.residual is not None),
                 tir.unrolled([CORE], result),
                 ptx.store_matrices(address, results),
