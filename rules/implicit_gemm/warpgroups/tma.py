@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tir_conv import tir
-from tir_conv.codegen.mainloop import copies
+from tir_conv.codegen import sources
 from tir_conv.codegen.mainloop.warp_specialized.walk import (
     SYMBOLIC,
     Coordinate,
@@ -88,7 +88,7 @@ def _check_prologue(access: Access, footprint: Footprint, repacking: Repacking |
     main, *others = [load for load, _ in footprint.accesses] or [None]
     if main is None or repacking or access.dtype not in PROLOGUE_DTYPES or tir.dtype_of(main) != access.dtype:
         raise Unproven("is computed as it is loaded")
-    if any(copies.bulk(x.source) >= copies.bulk(main.source) and not tir.same(x, main) for x in others):
+    if any(sources.bulk(x.source) >= sources.bulk(main.source) and not tir.same(x, main) for x in others):
         raise Unproven("is computed from several tensors of its size")
     if access.widths.get("k", 1) * access.element_size < VECTOR_BYTES:
         raise Unproven("is computed as it is loaded, and not in whole vectors of channels")
