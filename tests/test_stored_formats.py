@@ -179,6 +179,14 @@ def test_network_with_checks_still_runs_and_checks(target):
         kernel(x[:7], np.array([0, 0], "int32"))
 
 
+def test_network_with_chains_and_branches_still_runs(target):
+    folder = V1.with_name("v5") / f"{tc.target(target).kind.name}_network"
+    x, y = (np.load(folder.with_name(f"network_{name}.npy")) for name in "xy")
+    kernel = tc.load(folder)
+    assert any(each.after for each in kernel.program.plan.launches) == (target != ADRENO)
+    np.testing.assert_allclose(kernel(x), y, atol=1e-3)
+
+
 def test_network_of_format_3_still_checks_its_sizes():
     kernel = tc.load(V1.with_name("v3_equal_sizes"))
     np.testing.assert_array_equal(kernel(np.ones(3, "f"), np.ones(3, "f")), [2, 2, 2])

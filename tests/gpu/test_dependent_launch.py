@@ -1,6 +1,7 @@
 """Launches that may start under the one before, and split-K's counters from one launch to the next."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import tir_conv as tc
 from device_array import DeviceArray
 from support import assert_right, check_kernel, run_python, small
 from tir_conv.backends.cuda import driver as cuda
+from tir_conv.backends.cuda.driver import streams
 from tir_conv.backends.cuda.driver.calls import call
 from tir_conv.backends.cuda.kernel import CudaKernel
 from tir_conv.runtime import arrays
@@ -83,6 +85,24 @@ def test_graph_replays_on_a_workspace_of_any_bits(program):
                 workspace.write(rng.integers(0, 256, kernel.workspace_bytes(), "uint8"))
             call(driver.cuGraphLaunch, graph, stream)
             assert_right(tensors[-1].numpy(), expected)
+
+
+def test_branches_are_captured_side_by_side_and_joined_before_the_graphs_next_node(monkeypatch):
+    folder, told = Path(__file__).parents[1] / "stored" / "v5", []
+    kernel, (x, y) = tc.load(folder / "cuda_network"), (np.load(folder / f"network_{n}.npy") for n in "xy")
+    given, *outputs = map(DeviceArray, (x, *[arrays.poisoned(y.shape, "float32")] * 2))
+    tell = streams.set_last_nodes
+    monkeypatch.setattr(streams, "set_last_nodes", lambda *x: told.append(x[1]) or tell(*x))
+    with cuda.gpu_at(0):
+        stream = call(driver.cuStreamCreate, 1)
+        call(driver.cuStreamBeginCapture, stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
+        for each in outputs:  # which share a workspace
+            kernel.launch(given, each, stream=stream)
+        graph = call(driver.cuGraphInstantiate, call(driver.cuStreamEndCapture, stream), 0)
+        call(driver.cuGraphLaunch, graph, stream)
+    np.testing.assert_allclose([each.numpy() for each in outputs], [y, y], atol=1e-3)
+    assert list(map(len, told)) == [0, 1, 1, 2, 1, 1, 1, 1, 2, 1]
+    assert (told[1], told[5]) == (told[2], told[4])
 
 
 RUN = """

@@ -47,9 +47,8 @@ class Architecture:
     latency: int = 500  # clocks of a load from global memory; this and the next are round figures by default
     launch_seconds: float = 2e-6  # that a launch adds to those before it in a graph
     cost: CostConstants = GEFORCE
-    miss: int = (
-        220  # clocks that a load takes longer if L2 lacks it, as microbenchmarks of three generations agree
-    )
+    # The clocks that a load takes longer if L2 lacks it, on which microbenchmarks of three generations agree.
+    miss: int = 220
 
 
 @dataclass(frozen=True)

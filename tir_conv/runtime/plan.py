@@ -155,9 +155,8 @@ class Launch:
     shared_bytes: int  # on CUDA, just the dynamic part
     # {"tensor": index}, with a `TensorMap`'s fields under "map" or not; or {"size": Size, "dtype": name}.
     arguments: Sequence[Mapping[str, Any]]
-    after: Sequence[int] | None = (
-        None  # the earlier launches that it waits for, if not just the one before it
-    )
+    # The earlier launches that it waits for, if not just the one before it.
+    after: Sequence[int] | None = None
 
     @property
     def threads(self) -> int:

@@ -20,9 +20,7 @@ LEAST_GAIN = 1.01  # below which branches are not worth that memory
 
 class Timeline(NamedTuple):
     summaries: Sequence[Summary]  # of each step, as it runs within the network
-    after: Mapping[
-        int, Sequence[int]
-    ]  # the steps in the order of their launch, and those that each waits for
+    after: Mapping[int, Sequence[int]]  # the steps in the order of launch, and those that each waits for
     seconds: float
 
 
@@ -113,8 +111,7 @@ class _Branches:
         options = [self._latest({*needs, end}) for end in reversed(self._ends)]
         options += [self._latest(needs)] * (len(self._ends) < MOST_BRANCHES)
         starts = [self._start(number, each) for each in options]
-        # A branch has to be joined again, so the step stays with the one before unless it gains more than
-        # that.
+        # A branch has to be joined again, so a step leaves the one before only if it gains more than that.
         best = min(range(len(options)), key=lambda i: starts[i] + self._join * (i > 0))
         after, summary = options[best], self._summaries[number]
         self._placed.append(_Placed(starts[best], starts[best] + summary.seconds, summary.share))
