@@ -5,7 +5,9 @@ import pytest
 from hypothesis import strategies as st
 
 import tir_conv as tc
+from checks import drawn_chains
 from support import H100, SMALL_HOPPER, check_kernel, problem_of, small
+from tir_conv import testing
 from tir_conv.testing.schedules import with_any_knobs
 
 TILING = "wgmma_m64n32k16_f16_f32 block=128x32x16 warp=64x32 tma_store=1"
@@ -66,3 +68,8 @@ def test_drawn_layers_with_drawn_tilings(data):
     tiling = str(data.draw(with_any_knobs(ranking, offered)))
     kernel = tc.compile(tc.schedule(conv.prim_func(), SMALL_HOPPER, tiling=tiling), SMALL_HOPPER)
     check_kernel(kernel, conv, batch=2)
+
+
+def test_kernels_of_one_function_may_have_shared_memory_of_different_types():
+    func, tiles = drawn_chains.mlp().prim_func(), "wgmma_m64n16k16_f16_f32 block=64x16x16 warp=64x16"
+    testing.check(func, tc.schedule(func, H100, tiling=f"{tiles} tma_store=1; {tiles}"), H100)

@@ -21,7 +21,14 @@ def make_shared_dynamic(body: tirx.Stmt) -> tirx.Stmt:
     def change(launch: tirx.AttrStmt) -> tirx.Stmt:
         return _in_kernel(launch) if launch.attr_key == "thread_extent" else launch
 
-    return tir.rewrite(body, tirx.AttrStmt, change)
+    return _named_by_type(tir.rewrite(body, tirx.AttrStmt, change))
+
+
+def _named_by_type(body: tirx.Stmt) -> tirx.Stmt:
+    """A dynamic array is `extern`, so no other kernel of the module may give its name another type."""
+    buffers = (each.buffer for each in tir.find(body, tirx.AllocBuffer))
+    dynamic = [each for each in buffers if each.scope() == "shared.dyn"]
+    return tir.substitute(body, {each: tirx.Var(f"{each.name}_{each.dtype}", each.ty) for each in dynamic})
 
 
 def _in_kernel(kernel: tirx.Stmt) -> tirx.Stmt:
