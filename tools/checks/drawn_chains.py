@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tvm import te, tirx
 
 import tir_conv as tc
-from tir_conv import tir
+from tir_conv import targets, tir
 
 
 class Link(NamedTuple):
@@ -141,7 +141,7 @@ def inverted_residual(channels=16, hidden=48, stride=1, projects=True, **changes
 @st.composite
 def chains(draw, target):
     """Small ones of every kind, with ragged sizes."""
-    has_textures, is_cuda = "adreno" in target, "nvidia" in target
+    has_textures, has_bf16 = "adreno" in target, not targets.device_of(target).why_no_dtype("bfloat16")
     layout = draw(st.sampled_from(["NHWC"] * 5 + ["NCHW"] + ["NCHW4c"] * 8 * has_textures))
     counts = [8, 16, 24, 32, 40, 48, 72, 96, 136, 12, 20] + [3, 7, 18, 33] * (layout != "NCHW4c")
     channels = st.sampled_from(counts)
@@ -174,7 +174,7 @@ def chains(draw, target):
         draw(channels),
         tuple(n + draw(st.integers(0, 14)) for n in least),
         draw(st.sampled_from([1, 1, 2, 3, "n"])),
-        draw(st.sampled_from(["float16"] * 3 + ["bfloat16"] * is_cuda + ["float32"] * ("w" in kinds))),
+        draw(st.sampled_from(["float16"] * 3 + ["bfloat16"] * has_bf16 + ["float32"] * ("w" in kinds))),
         layout,
         kinds[0] != "w" and draw(st.sampled_from([False] * 5 + [True])),
     )
