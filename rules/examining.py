@@ -10,11 +10,11 @@ from tvm.s_tir.schedule import SBlockRV
 from tir_conv import tir
 from tir_conv.errors import ScheduleError
 from tir_conv.hardware.device import Device
-from tir_conv.rules import catalog, plain
+from tir_conv.rules import plain
 from tir_conv.rules.analysis import chains
 from tir_conv.rules.analysis.block import analyse
 from tir_conv.rules.base import Site
-from tir_conv.rules.ranking import Ranking
+from tir_conv.rules.ranking import Ranking, parsed, pin_of
 from tir_conv.rules.tiling import either
 from tir_conv.tir import annotations
 from tir_conv.tir.evaluation import Sizes
@@ -39,7 +39,7 @@ def examine(
         sites.append(_site(sch, block, device, max_extra_flops, sizes))
         if len(blocks) > 1:  # what this one fuses decides what the next one reads
             plain.bind_fused(sch, block, device.threads_per_block)
-    by_run = {range(i, i + layers_in(text)): text for i, text in pins.items()}
+    by_run = {range(i, i + parsed(text, pin_of(names[i]))[0].layers): text for i, text in pins.items()}
     singles = [Ranking(names[i], each, by_run.get(range(i, i + 1))) for i, each in enumerate(sites)]
     func, found = sch.mod[sch.func_working_on], {}
     for run in chains.runs(
@@ -75,14 +75,6 @@ def _follow_at_once(func: tirx.PrimFunc, blocks: Sequence[s_tir.SBlock]) -> list
     launches = [each for each in launches if not any(annotations.FOLLOWS in x.annotations for x in each)]
     places = [next(i for i, each in enumerate(launches) if any(map(block.same_as, each))) for block in blocks]
     return [False, *(after == before + 1 for before, after in itertools.pairwise(places))]
-
-
-def layers_in(text: str) -> int:
-    """Those of a tiling's text. What cannot be read is left for its `Ranking` to refuse."""
-    try:
-        return max(1, catalog.read(text)[0].layers)
-    except ValueError:
-        return 1
 
 
 def why_no_chain(name: str, layers: int) -> str:

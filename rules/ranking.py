@@ -52,7 +52,7 @@ class Ranking:
         self._pin: Tiling | None = None
         self._pinned_knobs: Mapping[str, int] = {}
         if pinned is not None:
-            pin = self.read(pinned, f"the annotation {annotations.TILING!r} of block {name!r}")
+            pin = self.read(pinned, pin_of(name))
             self._pin, self._pinned_knobs = pin, catalog.read(pinned)[1]
 
     @property
@@ -105,12 +105,7 @@ class Ranking:
 
     def read(self, text: str, argument: str) -> Tiling:
         """The tiling that a user wrote, or an error that names `argument`. Knobs may be left out."""
-        try:
-            sketch, knobs = catalog.read(text)
-        except ValueError as error:
-            raise ArgumentError(
-                f"{argument} is not a tiling such as tir_conv.candidates gives: {error}"
-            ) from None
+        sketch, knobs = parsed(text, argument)
         reason = self.why_illegal(sketch) or _why_not_knobs(knobs, self.choices(sketch))
         if reason:
             raise ScheduleError(f"{argument} is not legal for {self.name} on {self.device.model}: {reason}")
@@ -227,6 +222,20 @@ def _seconds(ranked: Ranked) -> float:
 
 def _within(factor: float, field: Sequence[Ranked]) -> Iterator[Ranked]:
     return itertools.takewhile(lambda each: _seconds(each) <= factor * _seconds(field[0]), field)
+
+
+def parsed(text: str, argument: str) -> tuple[Tiling, dict[str, int]]:
+    """A user's text as a sketch and its knobs, or an error that names `argument`."""
+    try:
+        return catalog.read(text)
+    except ValueError as error:
+        raise ArgumentError(
+            f"{argument} is not a tiling such as tir_conv.candidates gives: {error}"
+        ) from None
+
+
+def pin_of(block: str) -> str:
+    return f"the annotation {annotations.TILING!r} of block {block!r}"
 
 
 def _why_not_knobs(knobs: Mapping[str, int], choices: Mapping[str, Sequence[int]]) -> str:

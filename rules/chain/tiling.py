@@ -26,8 +26,10 @@ class ChainTiling(Tiling):
     def parse(cls, fields: Fields) -> Self | None:
         if fields.name != cls.rule:
             return None
+        if (count := fields.number("layers")) < 2:
+            raise ValueError("a chain has at least 2 layers")
         return cls(
-            count=fields.number("layers"),
+            count=count,
             instruction=fields.text("instruction"),
             block=fields.sizes("block", 3),
             chunk=fields.sizes("chunk", 1)[0],

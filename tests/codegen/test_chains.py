@@ -184,6 +184,8 @@ def test_explain_says_why_layers_are_no_chain(chain, reason):
         ("warps=4", "warps=4 passes=2", "one chunk must have all the channels"),
         ("warps=4", "warps=4 passes=0", "filters of each pass"),
         ("warps=4", "warps=64", "it needs 2048 threads"),
+        ("layers=2", "layers=1", "a chain has at least 2 layers"),
+        ("warps=4", "warps=4 wraps=4", "the chain rule has no wraps="),
         ("warps=4", "warps=4 thread=2x1x1", "thread= just if one is depthwise"),
         ("1x32x16", "1x4096x256", "do not fit the registers"),
         ("mma_m16n8k16_f16_f32", "wgmma", "its instruction must be mma_m16n8k16_f16_f32"),

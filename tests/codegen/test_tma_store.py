@@ -1,8 +1,10 @@
 """`wgmma`'s epilogue by `stmatrix` and TMA."""
 
 import hypothesis
+import numpy as np
 import pytest
 from hypothesis import strategies as st
+from tvm import te, topi
 
 import tir_conv as tc
 from checks import drawn_chains
@@ -73,3 +75,17 @@ def test_drawn_layers_with_drawn_tilings(data):
 def test_kernels_of_one_function_may_have_shared_memory_of_different_types():
     func, tiles = drawn_chains.mlp().prim_func(), "wgmma_m64n16k16_f16_f32 block=64x16x16 warp=64x16"
     testing.check(func, tc.schedule(func, H100, tiling=f"{tiles} tma_store=1; {tiles}"), H100)
+
+
+@pytest.mark.parametrize(("through", "expected"), [("int32", 0), ("bool", -2048), ("float16", 1)])
+@pytest.mark.one_in(3)
+def test_operand_by_channel_keeps_its_casts(through, expected):
+    x, w = (te.placeholder(shape, "float16") for shape in ((1, 8, 8, 16), (3, 3, 16, 32)))
+    b, t = te.placeholder((32,)), topi.nn.conv2d_nhwc(x, w, 1, "SAME", 1, out_dtype="float32")
+    y = te.compute(
+        t.shape, lambda *i: (t[i] + b[i[-1]].astype(through).astype("float32") - 2049).astype(x.dtype)
+    )
+    func = tc.annotate(te.create_prim_func([x, w, b, y]))
+    kernel = tc.compile(tc.schedule(func, H100, tiling=TILING.replace("128", "64")), H100)
+    found = kernel(np.zeros((1, 8, 8, 16), "e"), np.ones((3, 3, 16, 32), "e"), np.full(32, 2049.5, "f"))
+    assert set(found.flat) == {expected}

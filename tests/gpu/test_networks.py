@@ -11,6 +11,7 @@ from tvm import relax
 import networks
 import tir_conv as tc
 from accuracy import relative_error
+from checks.networks.trial import every_chain
 from device_array import DeviceArray
 from networks import assert_agrees, drawn
 from onnx_text import model_of
@@ -84,6 +85,24 @@ def test_pipelines_module_runs_on_tvms_machine(make, shape):
     if make is networks.unet:
         with pytest.raises(AssertionError, match="sizes do not suit the model"):
             main(tvm.runtime.tensor(drawn((1, 3, 5, 6)), tvm.cuda(0)))
+
+
+@pytest.mark.long
+def test_pipelines_module_loses_no_slice_to_a_chain_with_two_results():
+    nodes = """s = Conv(x, w) d = Conv<group=16, pads=[1, 1, 1, 1]>(s, k) r = Relu(d) c = Conv(r, w)
+        j = Concat<axis=1>(s, c) a = Conv<strides=[2, 2]>(j, v) b = Conv<strides=[2, 2]>(r, w)
+        y = Add(a, b)"""
+    rng, shapes = np.random.default_rng(0), {"w": (16, 16, 1, 1), "k": (16, 1, 3, 3), "v": (16, 32, 1, 1)}
+    weights = {name: rng.normal(0, 0.2, shape).astype("f") for name, shape in shapes.items()}
+    source, target, x = (
+        model_of("float[1,16,4,4] x", nodes, **weights),
+        tc.target("cuda"),
+        drawn((1, 16, 4, 4)),
+    )
+    with every_chain():
+        mod = tc.relax.pipeline(target, dtype="float16")(tc.relax.from_onnx(source))
+    main = relax.VirtualMachine(tvm.compile(mod, target), tvm.cuda())["main"]
+    assert relative_error(main(tvm.runtime.tensor(x, tvm.cuda())).numpy(), networks.run(source, x)) < 3e-3
 
 
 @pytest.mark.long

@@ -1,5 +1,6 @@
 """`pipeline`: from an imported model to a module that is ready for `tvm.compile`."""
 
+import collections
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -44,7 +45,7 @@ def pipeline(
 
     def run(mod: ir.IRModule, _: Any) -> ir.IRModule:
         network = preparing.prepare(mod, device, options, scheduling.served_by(database, target))
-        network = chaining.decided(network, target, database)
+        network = chaining.decided(_with_callable_chains(network), target, database)
         functions = {
             name: scheduling.schedule(name, each, target, database)[0]
             for name, each in network.functions.items()
@@ -57,6 +58,13 @@ def pipeline(
         )
 
     return tvm.transform.module_pass(run, opt_level=0, name="tir_conv.pipeline")
+
+
+def _with_callable_chains(network: Network) -> Network:
+    """A call passes the tensors that it stores in place before its new ones, so only its first can be one."""
+    writers = collections.Counter(each for step in network.steps for each in step.results)
+    chains = [each for each in network.chains if all(writers[x] == 1 for x in each.step.results[1:])]
+    return replace(network, chains=chains)
 
 
 def _module(network: Network, functions: Mapping[str, tirx.PrimFunc]) -> ir.IRModule:

@@ -100,7 +100,7 @@ CONSTANTS = "tir_conv.constants"
 # On the root block, and then on the function: its launches do not start under the one before.
 IN_TURN = "tir_conv.in_turn"
 
-# Around a kernel's first statement that may touch more of global memory than those.
+# Around a kernel's first statement that may touch more of global memory than its constants.
 AFTER_CONSTANTS = "tir_conv.after_constants"
 
 # On a loop of plain arithmetic that has the meaning of one `wgmma`, and on a chain that uses any.

@@ -43,6 +43,12 @@ def constants(func: tirx.PrimFunc) -> list[tirx.Buffer]:
     return [func.params[int(each)] for each in (func.attrs or {}).get(annotations.CONSTANTS, ())]
 
 
+def constant_names(func: tirx.PrimFunc) -> frozenset[str]:
+    """Those that no other parameter has. A flattened buffer keeps only its name."""
+    own = constants(func)
+    return frozenset(x.name for x in own) - {x.name for x in func.params if not any(map(x.same_as, own))}
+
+
 def all_tensors(func: tirx.PrimFunc) -> list[tirx.Buffer]:
     """The parameters, and what its blocks allocate."""
     return [

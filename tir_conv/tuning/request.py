@@ -18,8 +18,8 @@ from tir_conv.hardware.device import Device
 from tir_conv.process.notices import say_once
 from tir_conv.rules.analysis.sizes import batch_of, completed
 from tir_conv.rules.base import Estimate
-from tir_conv.rules.examining import layers_in
 from tir_conv.rules.problem import SEPARATOR, Choice, Problem, readable_errors, text_of
+from tir_conv.rules.ranking import parsed
 from tir_conv.tir import annotations
 from tir_conv.tir.evaluation import Sizes
 from tir_conv.tuning import functions, picks, symbolic
@@ -157,7 +157,8 @@ def has_record(func: Any, target: Target, database: ms.Database | None, sizes: S
 
 def _read(problem: Problem, text: str) -> Choice:
     parts, count = text.split(SEPARATOR.strip()), len(problem.convolutions)
-    *starts, total = itertools.accumulate(layers := list(map(layers_in, parts)), initial=0)
+    layers = [parsed(each, "tiling")[0].layers for each in parts]
+    *starts, total = itertools.accumulate(layers, initial=0)
     if total != count:
         chained = f", for {total} layers" * (total != len(parts))
         raise ArgumentError(

@@ -68,6 +68,13 @@ def test_weights_are_loaded_before_the_wait_which_is_a_fault_unless_they_are_con
         kernel.interpret(*inputs_for(func, {}))
 
 
+def test_table_that_is_looked_up_is_not_prefetched():
+    tables = {"t": np.ones((400, 8), "f"), "b": np.arange(8, dtype="f")}
+    source = model_of("int64[4] x", "g = Gather(t, x) y = Add(g, b)", **tables)
+    kernel = tc.relax.build(tc.relax.from_onnx(source), H100)
+    assert re.findall(r"  tir_conv_prefetch\(.*, (\d+), \d+\);", kernel.source) == ["1"]
+
+
 def test_launches_that_may_run_together_share_no_memory_unless_both_were_given_it(built):
     plan = built[0].program.plan
     placed, before = memory.Placement(plan, shapes := arrays.shapes_at(plan, {})), ordering.ancestors(plan)

@@ -36,17 +36,24 @@ class Outline(NamedTuple):
                 by_channel[load.source] = None
             else:
                 return f"its epilogue reads {load.source.name} neither by channel nor where it stores"
-        if size_of(str(store.buffer.dtype)) != 2 or len(residuals) > 1:
+        if size_of(str(store.buffer.dtype)) != 2 or len(residuals) > 1 or residuals.keys() & by_channel:
             return "TMA stores only outputs of 16 bits, with at most one residual"
+
+        def number_of(load: ir.TensorLoad) -> int:
+            return 2 + list(by_channel).index(load.source)
 
         def operand(load: ir.TensorLoad) -> tirx.Expr:
             if _is_accumulator(load, accumulators) or load.source in residuals:
                 return _operand(int(load.source in residuals), tir.dtype_of(load))
-            return _operand(2 + list(by_channel).index(load.source), WIDE).astype(tir.dtype_of(load))
+            return _operand(number_of(load), WIDE).astype(tir.dtype_of(load))
 
-        formula = tir.rewrite(
-            tir.rewrite(store.value, ir.TensorLoad, operand), tirx.Cast, _without_round_trip
-        )
+        def widened(cast: tirx.Cast) -> tirx.Expr:
+            """An operand by channel is held in 32 bits, which its own type converts to exactly."""
+            load = cast.value
+            is_held = isinstance(load, ir.TensorLoad) and load.source in by_channel
+            return _operand(number_of(load), WIDE) if is_held and tir.dtype_of(cast) == WIDE else cast
+
+        formula = tir.rewrite(tir.rewrite(store.value, tirx.Cast, widened), ir.TensorLoad, operand)
         if tir.find(formula, tirx.Var):
             return "its epilogue depends on an output's place"
         return Outline(formula, store.buffer, next(iter(residuals), None), list(by_channel))
@@ -100,15 +107,6 @@ def _outlined(write_back: s_tir.SBlock) -> tirx.Stmt:
 
 def _operand(number: int, dtype: str) -> tirx.Expr:
     return tirx.call_pure_extern(dtype, _OPERAND, number)
-
-
-def _without_round_trip(cast: tirx.Cast) -> tirx.Expr:
-    """An operand by channel is held in 32 bits, which its own type converts to exactly."""
-    inner: Any = cast.value.value if isinstance(cast.value, tirx.Cast) else None
-    is_held = (
-        tir.is_call(inner, "call_pure_extern") and inner.args[0].value == _OPERAND and int(inner.args[1]) > 1
-    )
-    return inner if is_held and tir.dtype_of(cast) == WIDE else cast
 
 
 def _is_accumulator(load: ir.TensorLoad, accumulators: tirx.Buffer | None) -> bool:

@@ -46,7 +46,7 @@ class Fusion(enum.Enum):
 
 
 # Those that change which operators a group has.
-OF_GROUPS = tuple(Fusion)[1:-3]
+OF_GROUPS = set(Fusion) - {Fusion.ROWS, Fusion.CHAINS, Fusion.EARLY, Fusion.BRANCHES}
 
 
 # Whether to use one kind of fusion, given the value that would then no longer have a launch of its own.

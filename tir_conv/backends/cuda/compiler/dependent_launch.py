@@ -18,13 +18,14 @@ from tir_conv.tir import annotations
 
 PREFETCH_STEP = 64  # the bytes that L2 fetches for one miss
 MOST_PREFETCHED = 8 * MB  # of one tensor, so that it evicts little of what the running launch needs
+MOST_TURNS = 16  # of a thread's prefetches from one tensor, so that they do not hold up a small grid
 
 _TRIGGER = 'asm volatile("griddepcontrol.launch_dependents;");'
 
 
 def add_waits(func: tirx.PrimFunc, body: tirx.Stmt) -> tirx.Stmt:
     """Gives each kernel of a function's body its wait. Main loops must be lowered, and buffers flat."""
-    constants = {each.name for each in tir.constants(func)}
+    constants = tir.constant_names(func)
 
     def change(kernel: tirx.AttrStmt) -> tirx.Stmt:
         if kernel.attr_key != "thread_extent" or kernel.node.thread_tag != "blockIdx.x":
@@ -34,7 +35,8 @@ def add_waits(func: tirx.PrimFunc, body: tirx.Stmt) -> tirx.Stmt:
         tensors = _tensors_read(kernel)
         wait = _wait([each for each in tensors if each.name not in constants])
         marked = tir.rewrite(kernel, tirx.AttrStmt, lambda each: _with_wait(each, wait))
-        prefetches = [_prefetch(each, kernel) for each in tensors if each.name in constants]
+        tables = _looked_up(kernel)
+        prefetches = [_prefetch(x, kernel) for x in tensors if x.name in constants and x not in tables]
         first = prefetches if _has_marks(kernel) else [*prefetches, wait]
         return _starting_with(marked, tir.sequence(first)) if first else marked
 
@@ -65,6 +67,16 @@ def _tensors_read(kernel: tirx.Stmt) -> list[tirx.Buffer]:
     return [each for each in used if each.scope() == "global" and each not in own and each not in written]
 
 
+def _looked_up(kernel: tirx.Stmt) -> set[tirx.Buffer]:
+    """The tensors whose indices depend on data, and of which a launch may thus read very little."""
+    bound = {each.var for each in tir.find(kernel, tirx.Bind) if tir.loads(each.value)}
+    return {
+        each.source
+        for each in tir.loads(kernel)
+        if tir.loads(list(each.indices)) or not bound.isdisjoint(tir.find(list(each.indices), tirx.Var))
+    }
+
+
 def _prefetch(tensor: tirx.Buffer, kernel: tirx.AttrStmt) -> tirx.Stmt:
     """The grid's first threads ask L2 for a tensor, under the launch before."""
     size = min(MOST_PREFETCHED, math.prod(map(int, tensor.shape)) * size_of(str(tensor.dtype)))
@@ -78,8 +90,9 @@ def _prefetch(tensor: tirx.Buffer, kernel: tirx.AttrStmt) -> tirx.Stmt:
         },
         "unsigned thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;",
         "unsigned blocks = min(gridDim.x, pieces);",
+        f"unsigned end = min(pieces, {MOST_TURNS} * min(blocks * threads, pieces));",
         "#pragma unroll 1",
-        "for (unsigned i = min(blockIdx.x, pieces) * threads + thread; i < pieces; i += blocks * threads)",
+        "for (unsigned i = min(blockIdx.x, pieces) * threads + thread; i < end; i += blocks * threads)",
         f'  asm volatile("prefetch.global.L2 [%0];" :: "l"((const char*)tensor + i * {PREFETCH_STEP}));',
     )
 

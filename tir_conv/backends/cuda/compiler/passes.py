@@ -44,8 +44,8 @@ class CudaPasses(lowering.Passes):
         version = arch_version(func.attrs["target"].attrs["arch"])
         has_async_copy = version >= ASYNC_COPY_VERSION
         body = tidy(sigmoids.without_division(tir.substitute(func.body, _own_fragments(func.body))))
-        constants = frozenset(each.name for each in tir.constants(func))
-        body = lower_mainloops(body, Hardware(copies if has_async_copy else None, True, constants))
+        engine, constants = copies if has_async_copy else None, tir.constant_names(func)
+        body = lower_mainloops(body, Hardware(engine, has_untyped_shared=True, constants=constants))
         body = dependent_launch.add_waits(func, body) if version >= DEPENDENT_LAUNCH_VERSION else body
         return func.with_body(opt_in.make_shared_dynamic(copies.move_vectors_as_words(body)))
 
