@@ -89,7 +89,7 @@ def time_form(path: Path, plainest: Path) -> Outcome:
     (inputs, expected), kernel = _drawn_for(plainest), tc.load(path)
     if (error := max(map(_error, _each(_on_gpu(kernel, inputs)), expected))) > 4 * _ROUNDING["float16"]:
         return Outcome("FAILED", f"off by {error:.1e}")
-    seconds = statistics.median(kernel.time_call(arrays.bind(kernel.program.plan, inputs)))
+    seconds = statistics.median(kernel.time(*inputs))
     return Outcome("right", seconds=seconds)
 
 
