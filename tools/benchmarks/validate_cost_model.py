@@ -187,7 +187,9 @@ def loss_of_picks(rows: Sequence[Row]) -> float:
     for conv in dict.fromkeys(row.conv for row in rows):
         times = {row.tiling: row.seconds for row in rows if row.conv == conv}
         ranking = next(row.ranking for row in rows if row.conv == conv)
-        field = sorted((Ranked(ranking.estimate(each), each) for each in times), key=lambda x: x.estimate)
+        field = sorted(
+            (Ranked(ranking.estimate(each), each) for each in times), key=lambda x: x.estimate.seconds
+        )
         losses += [times[ranking.favourite(field)] / min(times.values())] * (len(times) > 1)
     return statistics.geometric_mean(losses)
 
