@@ -89,8 +89,8 @@ def time_form(path: Path, plainest: Path) -> Outcome:
     (inputs, expected), kernel = _drawn_for(plainest), tc.load(path)
     if (error := max(map(_error, _each(_on_gpu(kernel, inputs)), expected))) > 4 * _ROUNDING["float16"]:
         return Outcome("FAILED", f"off by {error:.1e}")
-    seconds = statistics.median(kernel.time(*inputs))
-    return Outcome("right", seconds=seconds)
+    call = arrays.bind(kernel.program.plan, inputs, kernel.linked.weights)
+    return Outcome("right", seconds=statistics.median(kernel.time_call(call)))
 
 
 @functools.lru_cache(maxsize=1)
