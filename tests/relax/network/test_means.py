@@ -54,7 +54,7 @@ def test_drawn_tilings_take_the_means(target, data):
     options = Options.checked(data.draw(st.sampled_from(["float16", "float32"])), "direct", False, None, None)
     with every_fusion():
         network = prepare(tc.relax.from_onnx(source), targets.resolve(target)[1], options)
-    (func,) = (each.func for name, each in network.functions.items() if "relu_mean" in name)
+    (func,) = (network.functions[x.function].func for x in network.steps if "relu_mean" in x.function)
     (conv,) = problem_of(func, target).convolutions
     note(tiling := str(data.draw(st.sampled_from(conv.offer("sliding window").tilings))))
     kernel = tc.compile(tc.schedule(func, target, tiling=tiling), target)

@@ -49,6 +49,8 @@ def with_prologues(
     for before in (each for each in groups if not each.head and each.result not in needed):
         product, *others = readers[before.result] or [before]
         is_cast = {name_of(each.value) for each in before.bindings} == {ASTYPE}
+        if is_cast and device.texture_limits:  # the layer would pack its input instead, in wider texels
+            continue
         kind = Fusion.CONVERSIONS if is_cast else Fusion.PROLOGUES
         if not others and _can_lead(graph, before, product, device) and wants[kind](before.result):
             found[found.index(product)] = replace(product, prologue=before.bindings)
